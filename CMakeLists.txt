@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(Heddle VERSION 0.1.0 LANGUAGES CXX)
+
+option(HEDDLE_TESTS "Build the unit tests" OFF)
+set(HEDDLE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(deploy/cmake/compiler.cmake)
+include(deploy/cmake/dependencies.cmake)
+
+add_subdirectory(common)
+add_subdirectory(thrift)
+add_subdirectory(resourcemanager)
+
+if(HEDDLE_TESTS)
+  add_subdirectory(test/unit)
+endif()

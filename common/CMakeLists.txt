@@ -1,0 +1,7 @@
+heddle_part(heddle_common USES ${LIB_yaml-cpp} ${LIB_boost_filesystem} ${LIB_boost_json} OpenSSL::Crypto
+                               Threads::Threads)
+target_compile_definitions(heddle_common PUBLIC
+  $<BUILD_INTERFACE:BOOST_ASIO_SEPARATE_COMPILATION>
+  $<BUILD_INTERFACE:BOOST_ASIO_DISABLE_CO_AWAIT>
+  $<BUILD_INTERFACE:BOOST_PROCESS_V2_SEPARATE_COMPILATION>
+  $<BUILD_INTERFACE:HEDDLE_VERSION="${PROJECT_VERSION}">)

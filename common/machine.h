@@ -1,0 +1,13 @@
+#pragma once
+
+#include "common/resources.h"
+
+namespace heddle {
+
+/// The cores and memory that this process may use: its affinity and the machine's memory, within its cgroup's limits.
+Resources machine_resources();
+
+/// Lifts the soft limit on open descriptors to the hard one.
+void raise_descriptor_limit();
+
+}  // namespace heddle

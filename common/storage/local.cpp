@@ -1,0 +1,117 @@
+#include "common/storage/local.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <filesystem>
+
+#include "common/error.h"
+#include "common/files.h"
+#include "common/units.h"
+
+namespace heddle::storage {
+namespace {
+
+class LocalReader final : public Reader {
+ public:
+  explicit LocalReader(const std::string& path) : file_(path, O_RDONLY), size_(file_.size()) {}
+
+  std::int64_t size() const override { return size_; }
+  std::size_t read_at(std::int64_t offset, char* into, std::size_t size) override {
+    return file_.read_at(offset, into, size);
+  }
+
+ private:
+  File file_;
+  std::int64_t size_;
+};
+
+class LocalWriter final : public Writer {
+ public:
+  explicit LocalWriter(const std::string& path) : file_(path, O_WRONLY | O_CREAT | O_EXCL, 0666) {}
+
+  void write(std::string_view bytes) override {
+    file_.write(bytes);
+    written_ += std::ssize(bytes);
+    // The disk works while the task does, so that close() has little left to wait for.
+    if (written_ - flushed_ >= 16 * mib) {
+      ::sync_file_range(file_.fd(), flushed_, written_ - flushed_, SYNC_FILE_RANGE_WRITE);
+      flushed_ = written_;
+    }
+  }
+
+  void close() override {
+    if (written_ > 0) file_.sync();
+    file_.close();
+  }
+
+ private:
+  File file_;
+  std::int64_t written_ = 0;
+  std::int64_t flushed_ = 0;
+};
+
+/// NFS and some others know neither flag of renameat2.
+bool flags_unsupported() { return errno == EINVAL || errno == ENOSYS; }
+
+class LocalFileSystem final : public FileSystem {
+ public:
+  std::optional<Entry> stat(const std::string& path) override {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) != 0) {
+      if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
+      throw_errno("cannot read {}", path);
+    }
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)) {
+      throw Error(Code::invalid, "{} is a pipe, socket or device. Name a file or a folder.", path);
+    }
+    return Entry{path, S_ISDIR(status.st_mode), status.st_size,
+                 status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  }
+
+  std::vector<std::string> list(const std::string& path) override { return list_directory(path); }
+
+  std::unique_ptr<Reader> open(const std::string& path) override { return std::make_unique<LocalReader>(path); }
+
+  std::unique_ptr<Writer> create(const std::string& path) override { return std::make_unique<LocalWriter>(path); }
+
+  bool make_directory(const std::string& path) override { return heddle::make_directory(path, 0777); }
+
+  void rename(const std::string& from, const std::string& to) override {
+    if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
+    if (flags_unsupported()) {
+      // A plain rename replaces only a file or an empty folder, so of two jobs' outputs one still wins whole.
+      if (path_exists(to)) {
+        errno = EEXIST;
+      } else if (::rename(from.c_str(), to.c_str()) == 0) {
+        return;
+      }
+    }
+    throw_errno("cannot move {} to {}", from, to);
+  }
+
+  void exchange(const std::string& left, const std::string& right) override {
+    if (::renameat2(AT_FDCWD, left.c_str(), AT_FDCWD, right.c_str(), RENAME_EXCHANGE) == 0) return;
+    if (!flags_unsupported()) throw_errno("cannot swap {} and {}", left, right);
+    const auto aside = left + ".aside";
+    rename(right, aside);
+    rename(left, right);
+    rename(aside, left);
+  }
+
+  void sync_directory(const std::string& path) override { heddle::sync_directory(path); }
+
+  void remove_tree(const std::string& path) override { heddle::remove_tree(path); }
+
+  std::string canonical(const std::string& path) override { return std::filesystem::canonical(path); }
+};
+
+}  // namespace
+
+FileSystem& local_file_system() {
+  static LocalFileSystem instance;
+  return instance;
+}
+
+}  // namespace heddle::storage

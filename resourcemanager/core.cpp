@@ -1,0 +1,278 @@
+#include "resourcemanager/core.h"
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "thrift/codec.h"
+#include "thrift/identity.h"
+
+namespace heddle::rm {
+namespace {
+
+using State = wire::ApplicationState;
+using Reason = wire::ExitReason;
+
+constexpr Duration grant_lifetime = 60s;
+/// For a master to exit by itself after it has finished, and then for the nodes to clean up.
+constexpr Duration finishing_step = 5s;
+constexpr int epoch_shift = 36;
+
+const std::string cluster_epoch_key = "cluster_epoch";
+const std::string application_prefix = "application/";
+
+}  // namespace
+
+Core::Core(Config config, std::string container_key, const Snapshot& snapshot, Now now)
+    : config_(std::move(config)),
+      container_key_(std::move(container_key)),
+      last_registration_(snapshot.epoch << epoch_shift),
+      last_version_(snapshot.epoch << epoch_shift) {
+  const auto previous = snapshot.values.find(cluster_epoch_key);
+  const auto earliest = previous == snapshot.values.end() ? 0 : to_number<std::int64_t>(previous->second).value_or(0) + 1;
+  cluster_epoch_ = std::max(now.wall_millis, earliest);
+  effects_.batch[cluster_epoch_key] = std::to_string(cluster_epoch_);
+  recover(snapshot, now);
+}
+
+/// Nodes end their containers when they register again, so each unfinished application gets a new master.
+void Core::recover(const Snapshot& snapshot, Now now) {
+  for (const auto& [key, value] : snapshot.values) {
+    if (!key.starts_with(application_prefix)) continue;
+    auto record = rpc::decode<wire::StoredApplication>(value);
+    const auto id = ApplicationId::parse(record.info.id);
+    const auto state = record.info.state;
+    auto& application = applications_.emplace(id, Application{id, std::move(record), state}).first->second;
+    changed(application);
+    if (application.finished()) {
+      history_.push_back(id);
+      continue;
+    }
+    for (auto entry = snapshot.values.end();
+         (entry = snapshot.values.find(journal_key(id, application.journal.size()))) != snapshot.values.end();) {
+      application.journal_size += application.journal.emplace_back(entry->second).size();
+    }
+    admit(application);
+    // Its master may have been about to publish a result, so that master's successor is told of the kill.
+    if (application.record.kill_requested && application.journal.empty()) decide(application, State::KILLED, "", now);
+  }
+  std::ranges::stable_sort(history_, {}, [&](const auto& id) { return applications_.at(id).record.info.finished_at; });
+  trim_history();
+}
+
+std::string Core::journal_key(const ApplicationId& id, std::size_t index) {
+  return fmt::format("journal/{}/{}", id.str(), index);
+}
+
+scheduler::ApplicationSpec Core::spec_of(const ApplicationId& id, const wire::Submission& submission) {
+  scheduler::ApplicationSpec spec{id, rpc::from_wire(submission.master_size)};
+  for (const auto& size : submission.container_sizes) spec.container_sizes.push_back(rpc::from_wire(size));
+  return spec;
+}
+
+void Core::advance(Now now) {
+  while (const auto name = node_deadlines_.take_due(now.steady)) {
+    lose_node(*name, fmt::format("it was silent for {}", format_duration(config_.nodes.timeout)), now);
+  }
+  while (const auto id = grant_deadlines_.take_due(now.steady)) stop_container(*id, Reason::EXPIRED);
+  while (const auto id = application_deadlines_.take_due(now.steady)) {
+    if (reserved_.erase(*id) != 0) {
+      effects_.unstaged.push_back(*id);
+    } else {
+      application_due(applications_.at(*id), now);
+    }
+  }
+  for (const auto& placement : scheduler_.schedule()) grant(placement, now);
+  trim_history();
+}
+
+TimePoint Core::next_deadline() const {
+  return std::min({node_deadlines_.next(), grant_deadlines_.next(), application_deadlines_.next()});
+}
+
+void Core::admit(Application& application) {
+  unfinished_.insert(application.id);
+  scheduler_.add_application(spec_of(application.id, application.record.submission));
+  start_attempt(application);
+}
+
+void Core::start_attempt(Application& application) {
+  auto& info = application.record.info;
+  ++info.attempt;
+  info.master_container_id.clear();
+  info.master_node.clear();
+  info.master_pid = 0;
+  application.attempt = {};
+  application.state = State::ACCEPTED;
+  if (application.record.kill_requested) tell(application, KillRequested());
+  scheduler_.ask_for_master(application.id);
+  changed(application);
+  save(application);
+}
+
+void Core::grant(const scheduler::Placement& placement, Now now) {
+  auto& application = applications_.at(placement.application);
+  auto& info = application.record.info;
+  auto& node = nodes_.at(placement.node);
+  const ContainerId id{application.id, info.attempt, ++application.attempt.containers_granted};
+  containers_.emplace(id, Container{placement});
+  application.containers.insert(id);
+  node.containers.insert(id);
+  application.record.nodes.insert(placement.node);
+  application.nodes_to_clean.insert(placement.node);
+  grant_deadlines_.set(id, now.steady + grant_lifetime);
+
+  wire::Grant grant;
+  grant.container_id = id.str();
+  grant.user = info.user;
+  grant.node = node.offer.node;
+  grant.size = rpc::to_wire(placement.size);
+  grant.priority = placement.priority;
+  grant.place = placement.place;
+  grant.is_master = placement.is_master;
+  grant.registration = node.registration;
+  rpc::sign_grant(container_key_, grant);
+  if (!placement.is_master) return tell(application, std::move(grant));
+
+  application.attempt.master = id;
+  info.master_container_id = grant.container_id;
+  info.master_node = placement.node;
+  changed(application);
+  wire::MasterLaunch launch;
+  launch.grant = std::move(grant);
+  launch.spec = application.record.submission.master;
+  command(placement.node, std::move(launch));
+}
+
+void Core::stop_container(const ContainerId& id, Reason::type reason) {
+  auto& container = containers_.at(id);
+  if (container.stopping) return;
+  container.stopping = reason;
+  grant_deadlines_.clear(id);
+  command(container.placement.node, Stop{id.str()});
+}
+
+void Core::container_ended(const ContainerId& id, wire::ContainerExit exit, Now now) {
+  const auto container = std::move(containers_.extract(id).mapped());
+  auto& application = applications_.at(id.application);
+  scheduler_.release(container.placement);
+  nodes_.at(container.placement.node).containers.erase(id);
+  application.containers.erase(id);
+  grant_deadlines_.clear(id);
+  if (exit.reason == Reason::STOPPED && container.stopping == Reason::EXPIRED) {
+    exit.reason = Reason::EXPIRED;
+    exit.message = container.placement.is_master ? "did not register in time" : "was not started in time";
+  }
+  if (id == application.attempt.master) {
+    master_ended(application, exit, now);
+  } else if (id.attempt == application.record.info.attempt && !application.decided()) {
+    tell(application, std::move(exit));
+  }
+  complete_if_clean(application);
+}
+
+void Core::master_ended(Application& application, const wire::ContainerExit& exit, Now now) {
+  application.attempt.master.reset();
+  application.record.info.master_pid = 0;
+  effects_.masters_with_news.insert(application.id);
+  if (application.decided()) return;
+  application_deadlines_.clear(application.id);
+  const bool spent = ++application.record.failures >= allowed_attempts(application);
+  if (application.record.kill_requested) return decide(application, State::KILLED, "", now);
+
+  auto message = fmt::format("its master {} before it had finished", exit.message);
+  if (exit.reason != Reason::EXITED && exit.reason != Reason::SIGNALED) message = "its master " + exit.message;
+  if (!exit.stderr_tail.empty()) message += fmt::format(":\n{}", last_lines(exit.stderr_tail, 20));
+  if (spent || exit.reason == Reason::NOT_RUNNABLE) return decide(application, State::FAILED, message, now);
+
+  effects_.notes.push_back(fmt::format("{} gets a new master: {}", application.id.str(), message));
+  scheduler_.withdraw_asks(application.id);
+  for (const auto& id : application.containers) stop_container(id, Reason::STOPPED);
+  start_attempt(application);
+}
+
+std::int64_t Core::allowed_attempts(const Application& application) const {
+  const std::int64_t asked = application.record.submission.max_attempts;
+  return asked > 0 ? std::min(asked, config_.applications.attempts) : config_.applications.attempts;
+}
+
+/// The master has had its time: to register, to act on a kill, or to exit. Or the nodes have had theirs to clean up.
+void Core::application_due(Application& application, Now now) {
+  if (const auto master = application.attempt.master) {
+    const bool late = !application.attempt.registered && !application.record.kill_requested;
+    stop_container(*master, late ? Reason::EXPIRED : Reason::STOPPED);
+  } else {
+    application.nodes_to_clean.clear();
+  }
+  if (application.decided()) application_deadlines_.set(application.id, now.steady + finishing_step);
+  complete_if_clean(application);
+}
+
+void Core::decide(Application& application, State::type outcome, std::string message, Now now) {
+  auto& info = application.record.info;
+  info.state = outcome;
+  // A kill has already said who asked for it.
+  if (outcome != State::KILLED || !application.record.kill_requested) info.message = std::move(message);
+  info.finished_at = now.wall_millis;
+  application.state = State::FINISHING;
+  scheduler_.withdraw_asks(application.id);
+  for (const auto& id : application.containers) {
+    if (id != application.attempt.master) stop_container(id, Reason::STOPPED);
+  }
+  for (const auto& node : application.nodes_to_clean) command(node, Finished{info.id});
+  for (std::size_t index = 0; index < application.journal.size(); ++index) {
+    effects_.batch[journal_key(application.id, index)] = std::nullopt;
+  }
+  application.journal = {};
+  application_deadlines_.set(application.id, now.steady + finishing_step);
+  effects_.unstaged.push_back(application.id);
+  changed(application);
+  save(application);
+  complete_if_clean(application);
+}
+
+void Core::complete_if_clean(Application& application) {
+  if (application.state != State::FINISHING || !application.containers.empty() || !application.nodes_to_clean.empty()) {
+    return;
+  }
+  application.state = application.record.info.state;
+  application.attempt = {};
+  scheduler_.remove_application(application.id);
+  application_deadlines_.clear(application.id);
+  unfinished_.erase(application.id);
+  history_.push_back(application.id);
+  changed(application);
+  effects_.notes.push_back(fmt::format("{} ended: {}", application.id.str(), to_lower(wire::to_string(application.state))));
+}
+
+void Core::trim_history() {
+  for (; std::ssize(history_) > config_.applications.history; history_.pop_front()) {
+    const auto entry = applications_.extract(history_.front());
+    const auto& record = entry.mapped().record;
+    for (const auto& node : record.nodes) {
+      if (live_node(node) != nullptr) command(node, Forgotten{record.info.id});
+    }
+    effects_.batch[application_prefix + record.info.id] = std::nullopt;
+  }
+}
+
+void Core::tell(Application& application, Event event) {
+  application.attempt.events.push(std::move(event));
+  effects_.masters_with_news.insert(application.id);
+}
+
+void Core::command(const std::string& node, Command command) {
+  nodes_.at(node).commands.push(std::move(command));
+  effects_.nodes_with_commands.insert(node);
+}
+
+void Core::changed(Application& application) {
+  application.record.info.version = ++last_version_;
+  effects_.changed_applications.insert(application.id);
+}
+
+void Core::save(const Application& application) {
+  effects_.batch[application_prefix + application.record.info.id] = rpc::encode(application.record);
+}
+
+}  // namespace heddle::rm

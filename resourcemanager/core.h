@@ -1,0 +1,197 @@
+// The ResourceManager's decisions: events and the time come in, and records to store and peers to wake come out.
+// No socket, clock, lock or random source. The shell stores the records before it lets any reply leave.
+//
+// core_clients.cpp, core_masters.cpp and core_nodes.cpp take each protocol's events; core.cpp has what they share.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/config.h"
+#include "common/deadlines.h"
+#include "common/ids.h"
+#include "resourcemanager/outbox.h"
+#include "resourcemanager/scheduler/scheduler.h"
+#include "resourcemanager/store/store.h"
+#include "wire/client_types.h"
+#include "wire/master_types.h"
+#include "wire/node_types.h"
+#include "wire/state_types.h"
+
+namespace heddle::rm {
+
+struct Now {
+  TimePoint steady;
+  std::int64_t wall_millis = 0;
+};
+
+struct Effects {
+  Batch batch;
+  std::set<std::string> nodes_with_commands;
+  std::set<ApplicationId> masters_with_news;
+  std::set<ApplicationId> changed_applications;
+  bool nodes_changed = false;
+  /// These need their staged files no longer.
+  std::vector<ApplicationId> unstaged;
+  /// Lines for the daemon's log.
+  std::vector<std::string> notes;
+};
+
+class Core {
+ public:
+  /// The first application id carries `now`, or a later time if that would repeat an earlier run's.
+  Core(Config config, std::string container_key, const Snapshot& snapshot, Now now);
+
+  /// Expires what is due and runs the scheduler. Call it once after a round of events, and at next_deadline().
+  void advance(Now now);
+  TimePoint next_deadline() const;
+  Effects take_effects() { return std::exchange(effects_, {}); }
+  Batch take_batch() { return std::exchange(effects_.batch, {}); }
+
+  // Clients. Here and below, a refusal is thrown as an Error and changes nothing.
+  wire::NewApplication new_application(const std::string& user, Now now);
+  /// Requires an id that `user` was given and has not yet submitted, and keeps it from lapsing.
+  void keep_reserved(const ApplicationId& id, const std::string& user, Now now);
+  /// Lets such an id lapse now. Does nothing for any other.
+  void abandon(const ApplicationId& id, const std::string& user);
+  void submit(const wire::Submission& submission, const std::string& user, Now now);
+  void kill(const ApplicationId& id, const std::string& user, Now now);
+  /// Reads an id, or "last", as `user` means it.
+  ApplicationId find(const std::string& typed, const std::string& user) const;
+  bool knows(const ApplicationId& id) const { return applications_.contains(id); }
+  wire::ApplicationInfo describe(const ApplicationId& id) const;
+  /// Whether a client that has seen `version` should wait no longer.
+  bool differs(const ApplicationId& id, std::int64_t version) const;
+  wire::ApplicationList list_applications(const wire::ListApplicationsRequest& request) const;
+  wire::NodeList list_nodes() const;
+  const wire::StoredApplication& record(const ApplicationId& id) const;
+  /// Null unless the node is running.
+  const wire::NodeAddress* live_node(const std::string& name) const;
+  std::vector<ApplicationId> unfinished() const;
+
+  // Masters, each known by its container.
+  wire::MasterRegistration register_master(const ContainerId& master, Now now);
+  void allocate(const ContainerId& master, const wire::AllocateRequest& request);
+  wire::AllocateResponse news_for(const ContainerId& master) const;
+  bool has_news(const ContainerId& master) const;
+  void append_journal(const ContainerId& master, const wire::JournalRequest& request);
+  void finish(const ContainerId& master, const wire::FinishRequest& request, Now now);
+
+  // Nodes.
+  wire::NodeRegistration register_node(const wire::NodeRegistrationRequest& request, Now now);
+  void sync_node(const std::string& name, const wire::SyncRequest& request, Now now);
+  wire::SyncResponse commands_for(const std::string& name, std::int64_t registration) const;
+  bool has_commands(const std::string& name, std::int64_t registration) const;
+
+ private:
+  struct LostNode {
+    std::string name;
+  };
+  struct KillRequested {};
+  using Event = std::variant<wire::Grant, wire::ContainerExit, LostNode, KillRequested>;
+
+  struct Attempt {
+    std::optional<ContainerId> master;
+    bool registered = false;
+    std::int64_t containers_granted = 0;
+    std::int64_t newest_call = 0;
+    Outbox<Event> events;
+  };
+
+  struct Application {
+    ApplicationId id;
+    wire::StoredApplication record;
+    /// What clients see. The record has the outcome from the moment that it is decided.
+    wire::ApplicationState::type state = wire::ApplicationState::ACCEPTED;
+    Attempt attempt;
+    std::vector<std::string> journal;
+    std::size_t journal_size = 0;
+    std::set<ContainerId> containers;
+    std::set<std::string> nodes_to_clean;
+
+    bool decided() const { return state >= wire::ApplicationState::FINISHING; }
+    bool finished() const { return state > wire::ApplicationState::FINISHING; }
+  };
+
+  struct Container {
+    scheduler::Placement placement;
+    /// Set once its node has been told to stop it. Its room is free only when the node says that it is gone.
+    std::optional<wire::ExitReason::type> stopping;
+  };
+
+  struct Stop {
+    std::string container;
+  };
+  struct Finished {
+    std::string application;
+  };
+  struct Forgotten {
+    std::string application;
+  };
+  using Command = std::variant<wire::MasterLaunch, Stop, Finished, Forgotten>;
+
+  struct Node {
+    wire::NodeRegistrationRequest offer;
+    std::int64_t registration = 0;
+    bool live = true;
+    std::set<ContainerId> containers;
+    Outbox<Command> commands;
+  };
+
+  // core.cpp
+  void recover(const Snapshot& snapshot, Now now);
+  void admit(Application& application);
+  void start_attempt(Application& application);
+  void grant(const scheduler::Placement& placement, Now now);
+  void stop_container(const ContainerId& id, wire::ExitReason::type reason);
+  void container_ended(const ContainerId& id, wire::ContainerExit exit, Now now);
+  void master_ended(Application& application, const wire::ContainerExit& exit, Now now);
+  void application_due(Application& application, Now now);
+  void decide(Application& application, wire::ApplicationState::type outcome, std::string message, Now now);
+  void complete_if_clean(Application& application);
+  void trim_history();
+  void tell(Application& application, Event event);
+  void command(const std::string& node, Command command);
+  void changed(Application& application);
+  void save(const Application& application);
+  std::int64_t allowed_attempts(const Application& application) const;
+  static scheduler::ApplicationSpec spec_of(const ApplicationId& id, const wire::Submission& submission);
+  static std::string journal_key(const ApplicationId& id, std::size_t index);
+  // core_clients.cpp
+  wire::ApplicationInfo describe(const Application& application, bool with_report) const;
+  // core_masters.cpp
+  bool is_current(const ContainerId& master) const;
+  Application& application_of(const ContainerId& master);
+  void set_asks(Application& application, const wire::AllocateRequest& request);
+  // core_nodes.cpp
+  void container_started(const ContainerId& id, std::int32_t pid, Now now);
+  void lose_node(const std::string& name, const std::string& why, Now now);
+  const Node* current_node(const std::string& name, std::int64_t registration) const;
+
+  Config config_;
+  std::string container_key_;
+  std::int64_t cluster_epoch_ = 0;
+  std::int64_t last_application_ = 0;
+  /// Registrations and versions count up from the store's epoch in their high bits, so no restart repeats one.
+  std::int64_t last_registration_;
+  std::int64_t last_version_;
+
+  scheduler::Scheduler scheduler_;
+  std::map<ApplicationId, std::string> reserved_;  ///< Ids handed out, and to whom.
+  std::map<ApplicationId, Application> applications_;
+  std::set<ApplicationId> unfinished_;
+  std::deque<ApplicationId> history_;  ///< In order of finishing.
+  std::map<ContainerId, Container> containers_;
+  std::map<std::string, Node> nodes_;
+
+  Deadlines<ApplicationId> application_deadlines_;
+  Deadlines<ContainerId> grant_deadlines_;
+  Deadlines<std::string> node_deadlines_;
+  Effects effects_;
+};
+
+}  // namespace heddle::rm

@@ -1,0 +1,124 @@
+#include "common/overloaded.h"
+#include "resourcemanager/core.h"
+#include "thrift/codec.h"
+
+namespace heddle::rm {
+namespace {
+
+constexpr Duration register_deadline = 60s;
+/// A launch may be as large as a submission, and a reply must fit a frame.
+constexpr std::size_t max_launches_per_reply = 8;
+constexpr std::size_t max_commands_per_reply = 10'000;
+
+Error unknown_registration(const std::string& name) { return {Code::resync, "{} must register again", name}; }
+
+}  // namespace
+
+wire::NodeRegistration Core::register_node(const wire::NodeRegistrationRequest& request, Now now) {
+  const auto& name = request.node.name;
+  const auto capacity = rpc::from_wire(request.capacity);
+  if (live_node(name) != nullptr && nodes_.at(name).offer.nonce != request.nonce) lose_node(name, "it restarted", now);
+  if (live_node(name) == nullptr) {
+    nodes_[name] = {request, ++last_registration_};
+    scheduler_.add_node({name, request.node.host, request.node.rack, capacity});
+    effects_.nodes_changed = true;
+    effects_.notes.push_back(fmt::format("{} joined with {}", name, capacity.str()));
+  }
+  node_deadlines_.set(name, now.steady + config_.nodes.timeout);
+  wire::NodeRegistration registration;
+  registration.registration = nodes_.at(name).registration;
+  registration.container_key = container_key_;
+  return registration;
+}
+
+void Core::sync_node(const std::string& name, const wire::SyncRequest& request, Now now) {
+  if (current_node(name, request.registration) == nullptr) throw unknown_registration(name);
+  auto& node = nodes_.at(name);
+  node_deadlines_.set(name, now.steady + config_.nodes.timeout);
+  node.commands.acknowledge(request.acknowledged);
+  // A leaving node's containers did not fail by themselves, so their exits count as the node's loss.
+  if (request.leaving) return lose_node(name, "it shut down", now);
+
+  // News is repeated until it is acknowledged, so some of it is about containers that are long gone.
+  for (const auto& start : request.started) {
+    const auto id = ContainerId::parse(start.container_id);
+    if (node.containers.contains(id)) container_started(id, start.pid, now);
+  }
+  for (const auto& exit : request.exits) {
+    const auto id = ContainerId::parse(exit.container_id);
+    if (node.containers.contains(id)) container_ended(id, exit, now);
+  }
+  for (const auto& id : request.cleaned) {
+    const auto application = applications_.find(ApplicationId::parse(id));
+    if (application == applications_.end() || !application->second.decided()) continue;
+    application->second.nodes_to_clean.erase(name);
+    complete_if_clean(application->second);
+  }
+}
+
+/// `pid` is 0 while the node is still fetching the container's files, which may take any time.
+void Core::container_started(const ContainerId& id, std::int32_t pid, Now now) {
+  grant_deadlines_.clear(id);
+  auto& application = applications_.at(id.application);
+  if (id != application.attempt.master || pid == 0 || application.record.info.master_pid == pid) return;
+  application.record.info.master_pid = pid;
+  changed(application);
+  if (!application.attempt.registered && !application.record.kill_requested) {
+    application_deadlines_.set(application.id, now.steady + register_deadline);
+  }
+}
+
+void Core::lose_node(const std::string& name, const std::string& why, Now now) {
+  auto& node = nodes_.at(name);
+  effects_.notes.push_back(fmt::format("{} is lost: {}", name, why));
+  for (const auto& id : std::set(node.containers)) {
+    wire::ContainerExit exit;
+    exit.container_id = id.str();
+    exit.reason = wire::ExitReason::NODE_LOST;
+    exit.message = fmt::format("was lost with {} ({})", name, why);
+    container_ended(id, std::move(exit), now);
+  }
+  for (const auto& id : unfinished()) {
+    auto& application = applications_.at(id);
+    if (application.nodes_to_clean.erase(name) == 0) continue;
+    if (!application.decided()) tell(application, LostNode{name});
+    complete_if_clean(application);
+  }
+  scheduler_.remove_node(name);
+  node_deadlines_.clear(name);
+  node.live = false;
+  node.commands = {};
+  effects_.nodes_with_commands.insert(name);
+  effects_.nodes_changed = true;
+}
+
+const wire::NodeAddress* Core::live_node(const std::string& name) const {
+  const auto node = nodes_.find(name);
+  return node != nodes_.end() && node->second.live ? &node->second.offer.node : nullptr;
+}
+
+const Core::Node* Core::current_node(const std::string& name, std::int64_t registration) const {
+  return live_node(name) != nullptr && nodes_.at(name).registration == registration ? &nodes_.at(name) : nullptr;
+}
+
+bool Core::has_commands(const std::string& name, std::int64_t registration) const {
+  const auto* node = current_node(name, registration);
+  return node == nullptr || !node->commands.unacknowledged().empty();
+}
+
+wire::SyncResponse Core::commands_for(const std::string& name, std::int64_t registration) const {
+  const auto* node = current_node(name, registration);
+  if (node == nullptr) throw unknown_registration(name);
+  wire::SyncResponse reply;
+  const Overloaded add{[&](const wire::MasterLaunch& launch) { reply.launch.push_back(launch); },
+                       [&](const Stop& stop) { reply.stop.push_back(stop.container); },
+                       [&](const Finished& finished) { reply.finished.push_back(finished.application); },
+                       [&](const Forgotten& forgotten) { reply.forgotten.push_back(forgotten.application); }};
+  reply.number = node->commands.deliver(max_commands_per_reply, [&](const Command& command) {
+    std::visit(add, command);
+    return reply.launch.size() < max_launches_per_reply;
+  });
+  return reply;
+}
+
+}  // namespace heddle::rm

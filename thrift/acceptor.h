@@ -1,0 +1,64 @@
+// The accept loop that both transports share.
+#pragma once
+
+#include <boost/asio/basic_socket_acceptor.hpp>
+#include <boost/asio/basic_stream_socket.hpp>
+#include <boost/asio/io_context.hpp>
+
+#include "common/log.h"
+#include "thrift/transport.h"
+
+namespace heddle::rpc {
+
+namespace asio = boost::asio;
+using boost::system::error_code;
+using Executor = asio::io_context::executor_type;
+using Connected = std::function<void(std::shared_ptr<Stream>, std::optional<Error>)>;
+
+void connect_tls(EventLoop& loop, const Endpoint& endpoint, Connected done);
+
+template <class Protocol>
+class Acceptor final : public Listener {
+ public:
+  using Socket = asio::basic_stream_socket<Protocol, Executor>;
+
+  Acceptor(EventLoop& loop, const typename Protocol::endpoint& endpoint, std::string address,
+           std::function<void(Socket)> accept)
+      : acceptor_(loop.context()), pause_(loop), address_(std::move(address)), accept_(std::move(accept)) {
+    try {
+      acceptor_.open(endpoint.protocol());
+      acceptor_.set_option(asio::socket_base::reuse_address(true));
+      acceptor_.bind(endpoint);
+      acceptor_.listen();
+    } catch (const boost::system::system_error& error) {
+      throw system_error(error.code().value(), "cannot listen on " + address_);
+    }
+    accept_next();
+  }
+
+  std::string address() const override { return address_; }
+  void set_address(std::string address) { address_ = std::move(address); }
+  typename Protocol::endpoint endpoint() const { return acceptor_.local_endpoint(); }
+
+ private:
+  void accept_next() {
+    acceptor_.async_accept(acceptor_.get_executor(), lifetime_.guard([this](error_code error, Socket socket) {
+      if (error) {
+        // Most often out of descriptors. The connection stays queued, so trying again at once would spin.
+        log::warning("cannot accept a connection on {}: {}", address_, error.message());
+        pause_.after(100ms, [this] { accept_next(); });
+        return;
+      }
+      accept_(std::move(socket));
+      accept_next();
+    }));
+  }
+
+  asio::basic_socket_acceptor<Protocol, Executor> acceptor_;
+  Timer pause_;
+  std::string address_;
+  std::function<void(Socket)> accept_;
+  Lifetime lifetime_;
+};
+
+}  // namespace heddle::rpc

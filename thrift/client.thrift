@@ -1,0 +1,150 @@
+/** What users' tools ask of the ResourceManager. */
+namespace cpp heddle.wire
+namespace py heddle.wire.client
+
+include "types.thrift"
+
+struct ClusterInfo {
+  /** Live nodes only, here and below. */
+  1: i32 nodes
+  2: types.Resources capacity
+  3: types.Resources used
+  /** The least memory per whole core that any node offers, so that a task of this size can run on every core. */
+  4: i64 memory_per_core
+}
+
+struct NewApplication {
+  1: string application_id
+  2: ClusterInfo cluster
+}
+
+/** The bytes are the call's attachment. A file is sent in order, in pieces of at most 4 MiB. */
+struct StageFileRequest {
+  1: string application_id
+  2: string hash
+  3: i64 size
+  4: i64 offset
+}
+
+struct StageFileResponse {
+  /** Where to go on from. Equal to `size` once the file is whole and checked, or if this user had staged it before. */
+  1: i64 offset
+}
+
+struct Submission {
+  1: string application_id
+  2: string name
+  /** "MAPREDUCE", "SHELL" or a framework's own word. */
+  3: string type
+  /** Empty for the default. */
+  4: string queue
+  5: types.LaunchSpec master
+  6: types.Resources master_size
+  /** Every staged file that the master or its containers may use. */
+  7: list<types.StagedFile> files
+  /** The sizes that the master will ask for, so that one which can never fit beside it is refused now. */
+  8: list<types.Resources> container_sizes
+  /** How many masters to try; 0 for the cluster's setting. */
+  9: i32 max_attempts
+}
+
+struct ApplicationInfo {
+  1: string id
+  2: string name
+  3: string type
+  4: string user
+  5: string queue
+  6: types.ApplicationState state
+  /** Why it failed, was killed or waits. */
+  7: string message
+  /** Milliseconds since 1970, or 0. */
+  8: i64 submitted_at
+  9: i64 started_at
+  10: i64 finished_at
+  11: i32 attempt
+  12: string master_container_id
+  13: string master_node
+  /** 0 unless the master is running. */
+  14: i32 master_pid
+  15: types.Resources used
+  16: i32 containers
+  /** Listings leave out its JSON. */
+  17: types.Report report
+  /** Differs whenever the state, message, master or report does. Never 0. */
+  18: i64 version
+}
+
+struct GetApplicationRequest {
+  /** An id, or "last" for the caller's newest. */
+  1: string application_id
+  /** Wait up to `wait_millis` for a version other than this one. A finished application is returned at once. */
+  2: i64 known_version
+  3: i32 wait_millis
+}
+
+struct ListApplicationsRequest {
+  1: bool unfinished_only
+  /** The newest this many; at most 10,000, which is also what 0 means. */
+  2: i32 limit
+}
+
+struct ApplicationList {
+  /** Oldest first. */
+  1: list<ApplicationInfo> applications
+}
+
+struct KillRequest {
+  1: string application_id
+}
+
+enum NodeState {
+  RUNNING = 0,
+  LOST = 1,
+}
+
+struct NodeInfo {
+  1: types.NodeAddress node
+  2: NodeState state
+  3: types.Resources capacity
+  4: types.Resources used
+  5: i32 containers
+}
+
+struct ListNodesRequest {
+  /** Wait up to `wait_millis` until all these nodes are running. */
+  1: list<string> awaited
+  2: i32 wait_millis
+}
+
+struct NodeList {
+  1: list<NodeInfo> nodes
+}
+
+service ClientProtocol {
+  /** A repeated call gives another id; an unused id, and what was staged for it, lapses. */
+  NewApplication new_application(1: types.Empty request) throws (1: types.Error error)
+
+  /** A piece that was already received is ignored. */
+  StageFileResponse stage_file(1: StageFileRequest request) throws (1: types.Error error)
+
+  /** Returns once the application is stored. A repeated call starts nothing more. */
+  ApplicationInfo submit_application(1: Submission request) throws (1: types.Error error)
+
+  /** A long poll. Changes nothing. */
+  ApplicationInfo get_application(1: GetApplicationRequest request) throws (1: types.Error error)
+
+  /** Changes nothing. */
+  ApplicationList list_applications(1: ListApplicationsRequest request) throws (1: types.Error error)
+
+  /** Returns once the wish is stored; get_application shows the end. Does nothing once the outcome is decided. */
+  ApplicationInfo kill_application(1: KillRequest request) throws (1: types.Error error)
+
+  /** A long poll. Changes nothing. */
+  NodeList list_nodes(1: ListNodesRequest request) throws (1: types.Error error)
+
+  /** Asks every node that the application used. Changes nothing. */
+  types.LogListing list_logs(1: types.ListLogsRequest request) throws (1: types.Error error)
+
+  /** A long poll, passed on to the node. Changes nothing. */
+  types.LogChunk read_log(1: types.ReadLogRequest request) throws (1: types.Error error)
+}

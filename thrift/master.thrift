@@ -1,0 +1,91 @@
+/** What an ApplicationMaster asks of the ResourceManager. Its token names its application and attempt. */
+namespace cpp heddle.wire
+namespace py heddle.wire.master
+
+include "types.thrift"
+
+struct MasterRegistration {
+  1: string application_id
+  2: i32 attempt
+  /** No master follows if this one fails. */
+  3: bool last_attempt
+  /** The files of the submission, for the master to hand to its containers. */
+  4: list<types.StagedFile> files
+  /** What this and earlier attempts recorded, in order. */
+  5: list<binary> journal
+}
+
+/**
+ * How many more containers of one priority and size the master wants. The ask with no place is the total; one with a
+ * place says that this many of them would best run on that host, or on that rack ("/rack").
+ */
+struct Ask {
+  /** Lower is served first. */
+  1: i32 priority
+  2: types.Resources size
+  3: string place
+  4: i32 count
+}
+
+struct AllocateRequest {
+  /** Rises with each call. The asks and report of a call older than the newest are ignored. */
+  1: i64 number
+  /** The `number` of the last response that the master has applied, or 0. */
+  2: i64 acknowledged
+  /**
+   * Absolute counts, as of the acknowledged response: the ResourceManager subtracts the grants that it has made
+   * since. An ask that is left out stays as it is, and a count of 0 withdraws it.
+   */
+  3: list<Ask> asks
+  /** Containers to stop, or grants to give back. Each is answered by an exit. */
+  4: list<string> release
+  5: optional types.Report report
+  6: i32 wait_millis
+}
+
+struct AllocateResponse {
+  /** Counts the events so far, so it rises only with news. */
+  1: i64 number
+  /** Every event after the acknowledged one. Apply the grants first. */
+  2: list<types.Grant> grants
+  3: list<types.ContainerExit> exits
+  /** Nodes that this application used, whose shuffle files are gone or out of reach. */
+  4: list<string> lost_nodes
+  /** Another tenant is owed room: release these containers soon, or they will be killed. */
+  5: list<string> yield_containers
+  /** A user has killed the application. The master has a few seconds to clean up and call finish_application. */
+  6: bool kill_requested
+  /** The most that the application could hold now, what it holds included. */
+  7: types.Resources limit
+}
+
+struct JournalRequest {
+  /** The position of this entry, counted from 0 across all attempts. */
+  1: i64 index
+  2: binary entry
+}
+
+struct FinishRequest {
+  /** SUCCEEDED, FAILED or KILLED. */
+  1: types.ApplicationState state
+  2: string message
+  3: types.Report report
+}
+
+/** A call from any attempt but the current one fails with STALE. */
+service MasterProtocol {
+  /** A repeated call returns the same. */
+  MasterRegistration register_master(1: types.Empty request) throws (1: types.Error error)
+
+  /**
+   * A long poll that returns when there is news; a newer call, on any connection, ends the parked one.
+   * A repeated call gets the same events again, and any since. An ask that no node could fit fails with UNSATISFIABLE.
+   */
+  AllocateResponse allocate(1: AllocateRequest request) throws (1: types.Error error)
+
+  /** Returns once the entry is stored. A repeated entry is stored once. A journal holds at most 16 MiB. */
+  types.Empty append_journal(1: JournalRequest request) throws (1: types.Error error)
+
+  /** Returns once the outcome is stored; then every container is stopped. The first outcome stands. */
+  types.Empty finish_application(1: FinishRequest request) throws (1: types.Error error)
+}

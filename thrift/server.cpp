@@ -1,0 +1,182 @@
+#include "thrift/server.h"
+
+#include <algorithm>
+#include <list>
+#include <map>
+
+#include "common/log.h"
+#include "common/units.h"
+#include "thrift/connection.h"
+
+namespace heddle::rpc {
+namespace {
+
+constexpr std::size_t max_hello_size = 4 * kib;
+constexpr Duration hello_deadline = 10s;
+/// Past this many connections that have not said hello, the oldest is dropped, so that they cannot crowd others out.
+constexpr std::size_t max_strangers = 512;
+constexpr int max_calls_in_flight = 4096;
+
+class ConnectionResponder final : public Responder {
+ public:
+  ConnectionResponder(const std::shared_ptr<Connection>& connection, const Message& call, std::shared_ptr<int> in_flight)
+      : connection_(connection), method_(call.method()), sequence_(call.sequence()), in_flight_(std::move(in_flight)) {
+    ++*in_flight_;
+  }
+  ~ConnectionResponder() override { --*in_flight_; }
+
+  void succeed(const Struct& response, Attachment attachment) override {
+    const auto message = encode_reply(method_, sequence_, response);
+    if (message.size() <= max_message_size) return send(message, std::move(attachment));
+    fail(Error(Code::limit, "the reply to {} is larger than {}", method_, format_bytes(max_message_size)));
+  }
+
+  void fail(const Error& error) override {
+    // An error may quote the request, which may itself be as large as a message can be.
+    constexpr std::size_t longest = 64 * kib;
+    const Error bounded(error.code(), "{}", std::string_view(error.what()).substr(0, longest));
+    send(encode_failure(method_, sequence_, bounded), {});
+  }
+
+  bool waiting() const override {
+    const auto connection = connection_.lock();
+    return connection && connection->is_open();
+  }
+
+ private:
+  void send(std::string_view message, Attachment attachment) {
+    if (const auto connection = std::exchange(connection_, {}).lock()) connection->send(message, std::move(attachment));
+  }
+
+  std::weak_ptr<Connection> connection_;
+  std::string method_;
+  std::int32_t sequence_;
+  std::shared_ptr<int> in_flight_;
+};
+
+}  // namespace
+
+Duration wait_limit(std::int32_t wait_millis) {
+  return std::clamp<Duration>(std::chrono::milliseconds(wait_millis), 0s, 60s);
+}
+
+struct Server::State {
+  struct Route {
+    std::vector<Role> roles;
+    std::function<void(Incoming&)> handler;
+  };
+
+  EventLoop& loop;
+  Authenticate authenticate;
+  std::map<std::string, Route, std::less<>> routes;
+  std::list<Session> strangers;  ///< Oldest first.
+  std::list<Session> known;
+  std::vector<std::unique_ptr<Listener>> listeners;
+
+  void accept(std::shared_ptr<Stream> stream);
+};
+
+/// One connection, from its hello on.
+class Server::Session {
+ public:
+  Session(State& server, std::shared_ptr<Stream> stream)
+      : server_(server),
+        uid_(stream->peer_uid()),
+        connection_(std::make_shared<Connection>(server.loop, std::move(stream))),
+        deadline_(server.loop) {}
+  ~Session() { connection_->close(); }
+
+  void start(std::list<Session>::iterator position) {
+    position_ = position;
+    deadline_.after(hello_deadline, [this] { end(); });
+    connection_->limit_frames(max_hello_size);
+    connection_->start({[this](std::string_view bytes, Attachment attachment) {
+                          receive(Message(bytes), std::move(attachment.bytes));
+                        },
+                        [this](const Error& reason) {
+                          if (reason.code() != Code::unavailable) log::warning("dropped a client: {}", reason.what());
+                          end();
+                        }},
+                       true);
+  }
+
+ private:
+  void end() { (identity_ ? server_.known : server_.strangers).erase(position_); }
+
+  void receive(const Message& message, std::string attachment) {
+    constexpr std::size_t longest_name = 200;
+    if (!message.is_call() || message.method().size() > longest_name) throw Error(Code::invalid, "expected a call");
+    const auto responder = std::make_shared<ConnectionResponder>(connection_, message, in_flight_);
+    try {
+      if (identity_) return dispatch({*identity_, uid_.has_value(), message, std::move(attachment), responder});
+      greet(message);
+      responder->succeed(wire::Empty(), {});
+    } catch (const std::exception& exception) {
+      const auto error = Error::from(exception);
+      responder->fail(error);
+      if (!identity_) connection_->finish(error);
+    }
+  }
+
+  void greet(const Message& message) {
+    if (message.method() != wire::session::hello.name) {
+      throw Error(Code::unauthenticated, "a connection must open with hello");
+    }
+    wire::Hello hello;
+    message.read_request(hello);
+    if (hello.version != protocol_version) {
+      throw Error(Code::invalid, "this daemon speaks protocol {}, and the caller {}. Use the same release of Heddle.",
+                  protocol_version, hello.version);
+    }
+    identity_ = server_.authenticate({uid_, std::move(hello.token)});
+    server_.known.splice(server_.known.end(), server_.strangers, position_);
+    deadline_.cancel();
+    connection_->limit_frames(max_message_size);
+  }
+
+  void dispatch(Incoming incoming) {
+    const auto& method = incoming.message.method();
+    const auto route = server_.routes.find(method);
+    if (route == server_.routes.end()) throw Error(Code::invalid, "there is no method named '{}' here", method);
+    if (std::ranges::count(route->second.roles, incoming.caller.role) == 0) {
+      throw Error(Code::denied, "this identity may not call {}", method);
+    }
+    if (*in_flight_ > max_calls_in_flight) {
+      throw Error(Code::limit, "more than {} calls are waiting on this connection", max_calls_in_flight);
+    }
+    route->second.handler(incoming);
+  }
+
+  State& server_;
+  std::optional<uid_t> uid_;
+  std::shared_ptr<Connection> connection_;
+  std::list<Session>::iterator position_;
+  std::optional<Identity> identity_;
+  std::shared_ptr<int> in_flight_ = std::make_shared<int>(0);
+  Timer deadline_;
+};
+
+void Server::State::accept(std::shared_ptr<Stream> stream) {
+  if (strangers.size() == max_strangers) strangers.pop_front();
+  strangers.emplace_back(*this, std::move(stream)).start(std::prev(strangers.end()));
+}
+
+Server::Server(EventLoop& loop, Authenticate authenticate) : state_(new State{loop, std::move(authenticate)}) {}
+
+Server::~Server() = default;
+
+std::string Server::listen_unix(const std::string& path) {
+  const auto accept = std::bind_front(&State::accept, state_.get());
+  return state_->listeners.emplace_back(Listener::on_unix(state_->loop, path, accept))->address();
+}
+
+std::string Server::listen_tcp(const std::string& address, const KeyPair& keys) {
+  const auto accept = std::bind_front(&State::accept, state_.get());
+  return state_->listeners.emplace_back(Listener::on_tcp(state_->loop, address, keys, accept))->address();
+}
+
+void Server::add(std::string_view method, std::vector<Role> roles, std::function<void(Incoming&)> handler) {
+  HEDDLE_CHECK(state_->routes.emplace(method, State::Route{std::move(roles), std::move(handler)}).second);
+}
+
+}  // namespace heddle::rpc

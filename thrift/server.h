@@ -1,0 +1,99 @@
+// Serves methods to authenticated callers. A handler may keep its Reply and answer later: that is a long poll.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/event_loop.h"
+#include "thrift/attachment.h"
+#include "thrift/certificates.h"
+#include "thrift/codec.h"
+#include "thrift/identity.h"
+#include "thrift/method.h"
+
+namespace heddle::rpc {
+
+constexpr std::int32_t protocol_version = 1;
+
+/// The way back to one caller. Only the first answer is sent.
+class Responder {
+ public:
+  virtual ~Responder() = default;
+  virtual void succeed(const Struct& response, Attachment attachment) = 0;
+  virtual void fail(const Error& error) = 0;
+  /// False once answered, or once the caller has gone.
+  virtual bool waiting() const = 0;
+};
+
+template <class Response>
+class Reply {
+ public:
+  Reply() = default;
+  explicit Reply(std::shared_ptr<Responder> responder) : responder_(std::move(responder)) {}
+
+  void operator()(const Response& response = {}, Attachment attachment = {}) const {
+    if (waiting()) responder_->succeed(response, std::move(attachment));
+  }
+  void fail(const Error& error) const {
+    if (waiting()) responder_->fail(error);
+  }
+  bool waiting() const { return responder_ && responder_->waiting(); }
+
+ private:
+  std::shared_ptr<Responder> responder_;
+};
+
+template <class Request, class Response>
+struct Call {
+  const Identity& caller;  ///< Valid only while the handler runs.
+  bool local;              ///< On a Unix socket.
+  Request request;
+  std::string attachment;
+  Reply<Response> reply;
+};
+
+/// How long a long poll that asked for `wait_millis` may be parked.
+Duration wait_limit(std::int32_t wait_millis);
+
+class Server {
+ public:
+  /// Throws to refuse the connection.
+  using Authenticate = std::function<Identity(const Credentials&)>;
+
+  Server(EventLoop& loop, Authenticate authenticate);
+  ~Server();
+
+  /// Both return the address that clients use.
+  std::string listen_unix(const std::string& path);
+  std::string listen_tcp(const std::string& address, const KeyPair& keys);
+
+  /// `handler` takes a Call<Request, Response>& from a caller in one of `roles`. What it throws goes to the caller.
+  template <class Request, class Response, class Handler>
+  void on(Method<Request, Response> method, std::vector<Role> roles, Handler handler) {
+    add(method.name, std::move(roles), [handler = std::move(handler)](Incoming& incoming) mutable {
+      Call<Request, Response> call{
+          incoming.caller, incoming.local, {}, std::move(incoming.attachment), Reply<Response>(incoming.responder)};
+      incoming.message.read_request(call.request);
+      handler(call);
+    });
+  }
+
+ private:
+  struct Incoming {
+    const Identity& caller;
+    bool local;
+    const Message& message;
+    std::string attachment;
+    std::shared_ptr<Responder> responder;
+  };
+  class Session;
+  struct State;
+
+  void add(std::string_view method, std::vector<Role> roles, std::function<void(Incoming&)> handler);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace heddle::rpc

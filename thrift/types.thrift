@@ -1,0 +1,192 @@
+/**
+ * What every protocol shares. docs/protocol.md describes framing, attachments and tokens.
+ *
+ * Every method is `Response name(1: Request request) throws (1: Error error)`, and is safe to repeat: its comment
+ * says what a repeated call does. Fields are never renumbered, and a reader treats an absent one as its default.
+ */
+namespace cpp heddle.wire
+namespace py heddle.wire.types
+
+enum ErrorCode {
+  INTERNAL = 0,
+  INVALID = 1,
+  NOT_FOUND = 2,
+  ALREADY_EXISTS = 3,
+  UNAUTHENTICATED = 4,
+  DENIED = 5,
+  UNAVAILABLE = 6,
+  TIMED_OUT = 7,
+  LIMIT = 8,
+  UNSATISFIABLE = 9,
+  /** The caller has been replaced, or its application has ended. It must stop. */
+  STALE = 10,
+  /** The server has lost the caller's state. It must register again. */
+  RESYNC = 11,
+  IO = 12,
+}
+
+exception Error {
+  1: ErrorCode code
+  2: string message
+}
+
+struct Empty {}
+
+struct Hello {
+  1: i32 version
+  /** May be empty on a Unix socket, where the kernel names the caller. */
+  2: string token
+}
+
+service Session {
+  /** The first call on every connection; other calls may follow without waiting. A refusal closes the connection. */
+  Empty hello(1: Hello request) throws (1: Error error)
+}
+
+struct Resources {
+  1: i64 millicores
+  2: i64 memory_bytes
+  3: map<string, i64> named
+}
+
+/** An address is "host:port", which carries TLS, or "unix:/path". */
+struct NodeAddress {
+  /** Unique in the cluster, and the name in the node's certificate. */
+  1: string name
+  2: string host
+  3: string rack
+  /** Serves ContainerProtocol. */
+  4: string address
+  /** Serves ShuffleProtocol. */
+  5: string shuffle_address
+}
+
+enum FileKind {
+  /** Appears read-only and executable. */
+  FILE = 0,
+  /** A tar or zip file, which appears unpacked, as a folder. */
+  ARCHIVE = 1,
+}
+
+struct StagedFile {
+  /** Its name in the container's working directory. */
+  1: string name
+  /** SHA-256 of the content, in lower-case hexadecimal. */
+  2: string hash
+  3: i64 size
+  4: FileKind kind
+}
+
+struct LaunchSpec {
+  /** Run without a shell. The first word is looked up in the working directory, then on PATH. */
+  1: list<string> command
+  /** The command is the arguments of the node's own `heddle`. */
+  2: bool use_node_binary
+  3: map<string, string> environment
+  /** Each must be among the files of the application's submission. */
+  4: list<StagedFile> files
+  /** Start here if the node has this folder. Otherwise, and by default, start in the container's own. */
+  5: string directory
+}
+
+/** Leave to run one container on one node. The ResourceManager signs every field. */
+struct Grant {
+  1: string container_id
+  2: string user
+  3: NodeAddress node
+  4: Resources size
+  /** The priority and place of the ask that this answers. */
+  5: i32 priority
+  6: string place
+  7: bool is_master
+  /** A node honours only grants made since it last registered. */
+  8: i64 registration
+  9: binary signature
+}
+
+enum ExitReason {
+  /** `code` is its exit code. */
+  EXITED = 0,
+  /** `code` is the signal. */
+  SIGNALED = 1,
+  /** The command cannot run, and would not run if tried again. `code` is 126 or 127, as in a shell. */
+  NOT_RUNNABLE = 2,
+  /** The node could not fetch its files or start its process. */
+  LAUNCH_FAILED = 3,
+  /** Released by its master, or ended with its application. */
+  STOPPED = 4,
+  NODE_LOST = 5,
+  /** The grant was not used in time. */
+  EXPIRED = 6,
+  /** Taken back for another tenant. */
+  PREEMPTED = 7,
+}
+
+struct ContainerExit {
+  1: string container_id
+  2: ExitReason reason
+  3: i32 code
+  /** What happened, to follow the container's name: "exited with code 3". */
+  4: string message
+  /** The end of its stderr, unless it succeeded. */
+  5: binary stderr_tail
+  6: i64 peak_memory_bytes
+  7: i64 cpu_micros
+}
+
+enum LogStream {
+  STDOUT = 0,
+  STDERR = 1,
+}
+
+struct LogFile {
+  1: string container_id
+  2: string node
+  3: LogStream stream
+  4: i64 size
+}
+
+struct ListLogsRequest {
+  1: string application_id
+}
+
+struct LogListing {
+  /** Only streams that are not empty. */
+  1: list<LogFile> files
+  /** One line for each node whose logs could not be listed. */
+  2: list<string> missing
+}
+
+struct ReadLogRequest {
+  1: string container_id
+  2: string node
+  3: LogStream stream
+  4: i64 offset
+  /** How long to wait for bytes past `offset` while the container runs. */
+  5: i32 wait_millis
+}
+
+/** The bytes are the reply's attachment. */
+struct LogChunk {
+  /** The container has ended, and nothing follows these bytes. */
+  1: bool ended
+}
+
+enum ApplicationState {
+  /** Stored, and waiting for its master to start and register. */
+  ACCEPTED = 0,
+  RUNNING = 1,
+  /** The outcome is decided; its containers are ending and its nodes are cleaning up. */
+  FINISHING = 2,
+  SUCCEEDED = 3,
+  FAILED = 4,
+  KILLED = 5,
+}
+
+/** What a master says of its application. The last one is the application's history. */
+struct Report {
+  /** From 0 to 1. */
+  1: double progress
+  /** A JSON object of at most 1 MiB, which the ResourceManager does not read. */
+  2: string json
+}
