@@ -1,5 +1,5 @@
 heddle_part(heddle_common USES ${LIB_yaml-cpp} ${LIB_boost_filesystem} ${LIB_boost_json} OpenSSL::Crypto
-                               Threads::Threads)
+                               Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(heddle_common PUBLIC
   $<BUILD_INTERFACE:BOOST_ASIO_SEPARATE_COMPILATION>
   $<BUILD_INTERFACE:BOOST_ASIO_DISABLE_CO_AWAIT>

@@ -40,6 +40,9 @@ class Error : public std::runtime_error {
 
   Code code() const { return code_; }
 
+  /// The peer gave no answer, so the same call may work later.
+  bool is_outage() const { return code_ == Code::unavailable || code_ == Code::timed_out; }
+
   /// The same error, told as "<context>: <message>".
   Error within(std::string_view context) const { return {code_, "{}: {}", context, what()}; }
 

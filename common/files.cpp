@@ -119,6 +119,16 @@ void File::close() {
   if (::close(fd_.release()) != 0) throw_errno("cannot write {}", path_);
 }
 
+File open_plain_file(const File& folder, const std::string& name) {
+  if (!is_plain_name(name)) throw Error(Code::invalid, "'{}' is not a file's name", name);
+  auto path = fmt::format("{}/{}", folder.path(), name);
+  Fd fd(::openat(folder.fd(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  struct stat status {};
+  if (!fd || ::fstat(fd.get(), &status) != 0) throw_errno("cannot open {}", path);
+  if (!S_ISREG(status.st_mode)) throw Error(Code::denied, "{} is not a plain file", path);
+  return {std::move(fd), std::move(path)};
+}
+
 void write_all(int fd, std::string_view bytes, std::string_view name) {
   while (!bytes.empty()) {
     const auto count = ::write(fd, bytes.data(), bytes.size());
@@ -127,12 +137,13 @@ void write_all(int fd, std::string_view bytes, std::string_view name) {
   }
 }
 
-std::string read_file(const std::string& path) {
-  const File file(path, O_RDONLY);
+std::string read_file(const std::string& path) { return read_all(File(path, O_RDONLY).fd(), path); }
+
+std::string read_all(int fd, std::string_view name) {
   std::string content;
-  std::array<char, 16384> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled by read
-  while (const auto count = ::read(file.fd(), buffer.data(), buffer.size())) {
-    if (count < 0 && errno != EINTR) throw_errno("cannot read {}", path);
+  std::array<char, 16384> buffer;
+  while (const auto count = ::read(fd, buffer.data(), buffer.size())) {
+    if (count < 0 && errno != EINTR) throw_errno("cannot read {}", name);
     if (count > 0) content.append(buffer.data(), count);
   }
   return content;

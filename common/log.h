@@ -1,12 +1,13 @@
 // A daemon's log. Silent until start() is called, so an embedded cluster prints nothing.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "common/error.h"
 
 namespace heddle::log {
 
@@ -25,6 +26,11 @@ void info(fmt::format_string<Args...> message, Args&&... args) {
 template <class... Args>
 void warning(fmt::format_string<Args...> message, Args&&... args) {
   if (enabled()) write(Level::warning, fmt::format(message, std::forward<Args>(args)...));
+}
+
+/// The end of background work that nobody waits for.
+inline void warn_on_error(const std::optional<Error>& error) {
+  if (error) warning("{}", error->what());
 }
 
 }  // namespace heddle::log

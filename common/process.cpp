@@ -176,6 +176,12 @@ std::optional<std::string> find_program(const std::string& name, const std::stri
   return std::nullopt;
 }
 
+Command own_command(const std::string& word, const std::vector<std::string>& arguments) {
+  Command command{"/proc/self/exe", {"heddle", word}};
+  command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
+  return command;
+}
+
 std::string own_executable() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 Environment own_environment() {

@@ -66,6 +66,8 @@ class Child {
 
 /// The executable file that `name` means: itself if it has a slash, else the first on the colon-separated `path`.
 std::optional<std::string> find_program(const std::string& name, const std::string& path);
+/// `heddle <word> <arguments>`, run by this very binary even if its file has been replaced.
+Command own_command(const std::string& word, const std::vector<std::string>& arguments = {});
 std::string own_executable();
 Environment own_environment();
 /// The value of an environment variable; empty if it is unset.

@@ -224,6 +224,7 @@ void Core::decide(Application& application, State::type outcome, std::string mes
     effects_.batch[journal_key(application.id, index)] = std::nullopt;
   }
   application.journal = {};
+  application.record.submission.master.environment.clear();  // It may hold secrets, and history needs none of it.
   application_deadlines_.set(application.id, now.steady + finishing_step);
   effects_.unstaged.push_back(application.id);
   changed(application);

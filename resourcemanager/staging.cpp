@@ -101,10 +101,7 @@ void Staging::release(const ApplicationId& id) {
 
 void Staging::remove_if_unheld(const std::string& path) {
   if (hold_counts_.contains(path) || arriving_.contains(path)) return;
-  disk_.run([path] { remove_tree(path); },
-            [](const std::optional<Error>& error) {
-              if (error) log::warning("{}", error->what());
-            });
+  disk_.run([path] { remove_tree(path); }, log::warn_on_error);
 }
 
 }  // namespace heddle::rm

@@ -16,7 +16,7 @@ constexpr const char* cpus_variable = "HEDDLE_CPUS";
 constexpr const char* memory_variable = "HEDDLE_MEMORY_BYTES";
 constexpr const char* embedded_variable = "HEDDLE_EMBEDDED";
 
-constexpr std::array<std::pair<const char*, std::string Self::*>, 9> text_variables = {{
+constexpr std::array<std::pair<const char*, std::string Self::*>, 10> text_variables = {{
     {"HEDDLE_CONTAINER_ID", &Self::container_id},
     {token_variable, &Self::token},
     {"HEDDLE_NODE", &Self::node_name},
@@ -25,6 +25,7 @@ constexpr std::array<std::pair<const char*, std::string Self::*>, 9> text_variab
     {"HEDDLE_RESOURCEMANAGER_ADDRESS", &Self::resourcemanager_address},
     {"HEDDLE_CA_FILE", &Self::authority},
     {"HEDDLE_SCRATCH_DIR", &Self::scratch_directory},
+    {"HEDDLE_FILES_DIR", &Self::files_directory},
     {"HEDDLE_SHUFFLE_DIR", &Self::shuffle_directory},
 }};
 

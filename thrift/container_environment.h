@@ -18,6 +18,7 @@ struct ContainerEnvironment {
   std::string resourcemanager_address;  ///< For masters.
   std::string authority;                ///< The file of the cluster's CA.
   std::string scratch_directory;        ///< Its own, and removed with it.
+  std::string files_directory;          ///< Where its shipped files appear; its usual working directory.
   std::string shuffle_directory;        ///< Its application's on this node; served to the application's containers.
   Resources size;
   /// The cluster lives inside one command, so no other master can follow once it stops.

@@ -78,7 +78,7 @@ struct StagedFile {
 }
 
 struct LaunchSpec {
-  /** Run without a shell. The first word is looked up in the working directory, then on PATH. */
+  /** Run without a shell. The first word is looked up among the shipped files, then on PATH. */
   1: list<string> command
   /** The command is the arguments of the node's own `heddle`. */
   2: bool use_node_binary

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "common/resources.h"
+#include "wire/master_types.h"
+
+namespace heddle::sdk {
+
+/// What a master still wants, and which of it the ResourceManager may not have heard.
+class AskTable {
+ public:
+  /// Returns whether that changes anything. `call` is the number of the next allocate call.
+  bool set(std::int32_t priority, const Resources& size, const std::string& place, std::int32_t count,
+           std::int64_t call);
+  void count_grant(const wire::Grant& grant);
+  /// The asks that changed after the last call that was answered.
+  std::vector<wire::Ask> unconfirmed() const;
+  void confirm(std::int64_t call);
+
+ private:
+  using Key = std::tuple<std::int32_t, std::int64_t, std::int64_t, std::map<std::string, std::int64_t>, std::string>;
+
+  static Key key_of(std::int32_t priority, const Resources& size, const std::string& place) {
+    return {priority, size.millicores, size.memory, size.named, place};
+  }
+
+  std::map<Key, std::int32_t> counts_;
+  std::map<Key, std::int64_t> changed_in_;
+};
+
+}  // namespace heddle::sdk

@@ -1,0 +1,96 @@
+#include "appmaster/shell/shell_master.h"
+
+#include "appmaster/sdk/master.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace heddle::shell {
+namespace {
+
+using State = wire::ApplicationState;
+using Reason = wire::ExitReason;
+
+constexpr int max_launches = 3;
+
+class ShellMaster final : public sdk::Master {
+ public:
+  explicit ShellMaster(Task task) : task_(std::move(task)) {}
+
+ private:
+  void on_registered(const wire::MasterRegistration& registration) override {
+    // Nothing says that the command is safe to repeat.
+    if (!registration.journal.empty()) {
+      return finish(State::FAILED, "the command was cut off by a restart, and is not run twice. Submit it again.");
+    }
+    files_ = registration.files;
+    ask(0, task_.size, 1);
+  }
+
+  void on_granted(const wire::Grant& grant) override {
+    node_ = grant.node.name;
+    journal(grant.container_id, [this, grant] {
+      wire::LaunchSpec spec;
+      spec.command = task_.command;
+      spec.environment = inherited_environment();
+      spec.environment["HEDDLE_TASK_INDEX"] = "0";
+      spec.files = files_;
+      spec.directory = task_.directory;
+      launch(grant, spec);
+    });
+  }
+
+  void on_launched(const std::string& container) override {
+    container_ = container;
+    report_changed(true);
+  }
+
+  void on_exit(const wire::ContainerExit& exit) override {
+    const bool never_ran = exit.reason == Reason::LAUNCH_FAILED || exit.reason == Reason::EXPIRED;
+    if (never_ran && ++launches_ < max_launches) return ask(0, task_.size, 1);
+    container_ = exit.container_id;
+    exit_ = exit;
+    if (exit.reason == Reason::EXITED && exit.code == 0) return finish(State::SUCCEEDED, "");
+    finish(State::FAILED, (exit.reason == Reason::NOT_RUNNABLE ? "" : "the command ") + exit.message);
+  }
+
+  wire::Report report() const override {
+    json::object fields;
+    if (!container_.empty()) fields = {{"container", container_}, {"node", node_}};
+    if (exit_) {
+      const auto reason = exit_->reason;
+      if (reason == Reason::SIGNALED) fields["exit_code"] = ExitStatus{.signal = exit_->code}.shell_code();
+      if (reason == Reason::EXITED || reason == Reason::NOT_RUNNABLE) fields["exit_code"] = exit_->code;
+      fields["peak_memory_bytes"] = exit_->peak_memory_bytes;
+      fields["cpu_millis"] = exit_->cpu_micros / 1000;
+    }
+    wire::Report report;
+    report.progress = exit_ ? 1 : 0;
+    report.json = json::serialize(fields);
+    return report;
+  }
+
+  Task task_;
+  std::vector<wire::StagedFile> files_;
+  std::string container_;
+  std::string node_;
+  int launches_ = 0;
+  std::optional<wire::ContainerExit> exit_;
+};
+
+}  // namespace
+
+std::vector<std::string> Task::to_arguments() const {
+  std::vector<std::string> arguments = {fmt::format("{}m", size.millicores), std::to_string(size.memory), directory};
+  arguments.insert(arguments.end(), command.begin(), command.end());
+  return arguments;
+}
+
+Task Task::from_arguments(const std::vector<std::string>& arguments) {
+  if (arguments.size() < 4) throw Error(Code::invalid, "only `heddle run` starts this command.");
+  return {{parse_millicores(arguments[0]), parse_bytes(arguments[1])}, arguments[2], {arguments.begin() + 3, arguments.end()}};
+}
+
+int run_master(Task task) { return ShellMaster(std::move(task)).run(); }
+
+}  // namespace heddle::shell

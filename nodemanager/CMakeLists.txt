@@ -1,0 +1,1 @@
+heddle_part(heddle_nodemanager USES heddle_thrift)

@@ -1,0 +1,88 @@
+// The containers on one node, from an accepted grant to the removal of their application's files.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "common/ids.h"
+#include "nodemanager/container_process.h"
+#include "nodemanager/file_cache.h"
+#include "nodemanager/log_files.h"
+#include "thrift/container_environment.h"
+
+namespace heddle::nm {
+
+class Containers {
+ public:
+  struct Options {
+    std::string directory;
+    Duration stop_grace;
+    /// The fields that are the same for every container.
+    rpc::ContainerEnvironment node;
+  };
+  struct Events {
+    /// With pid 0 once accepted, and again once the process runs.
+    std::function<void(const ContainerId&, pid_t, bool is_master)> on_started;
+    std::function<void(const ContainerId&)> on_output;
+    std::function<void(const ContainerId&, wire::ContainerExit)> on_ended;
+    std::function<void(const ApplicationId&)> on_cleaned;
+  };
+
+  /// Removes whatever an earlier NodeManager left in its directory.
+  Containers(EventLoop& loop, rpc::Client& resourcemanager, const LogFiles& logs, Options options, Events events);
+
+  static std::string shuffle_directory(const std::string& directory) { return directory + "/shuffle"; }
+
+  /// The grant must have been checked. Does nothing for a container that was started or stopped before.
+  void start(const wire::Grant& grant, const wire::LaunchSpec& spec, std::string token);
+  /// Always leads to an exit, unless there has been one.
+  void stop(const ContainerId& id);
+  /// Starts no more of the application's containers, and removes its files once the last has ended.
+  void finish(const ApplicationId& id);
+  void forget(const ApplicationId& id) { finished_.erase(id); }
+  /// Stops every container and removes every application's files, then calls `done`.
+  void clear(std::function<void()> done);
+  bool is_running(const ContainerId& id) const { return containers_.contains(id); }
+
+ private:
+  struct Container {
+    wire::Grant grant;
+    wire::LaunchSpec spec;
+    rpc::ContainerEnvironment environment;
+    bool stopping = false;
+    bool preparing = false;  ///< Its folder is being made, so it cannot end yet.
+    std::unique_ptr<ContainerProcess> process;
+    Lifetime lifetime;
+  };
+  struct Application {
+    std::set<ContainerId> spent;
+    int busy = 0;  ///< Containers, and removals of their folders, that are under way.
+    bool finishing = false;
+    bool cleaning = false;
+  };
+
+  void prepare(const ContainerId& id);
+  void launch(const ContainerId& id);
+  void fail(const ContainerId& id, const Error& error);
+  void end(const ContainerId& id, wire::ContainerExit exit);
+  void clean_if_idle(const ApplicationId& id);
+
+  EventLoop& loop_;
+  const LogFiles& logs_;
+  Options options_;
+  Events events_;
+  Environment base_environment_;
+  FileCache cache_;
+  std::map<ContainerId, Container> containers_;
+  std::map<ApplicationId, Application> applications_;
+  std::set<ApplicationId> finished_;
+  std::function<void()> when_clear_;
+  std::int64_t last_folder_ = 0;
+  Workers preparing_;
+  Workers removing_;  ///< Apart, so that removing much data delays no launch.
+};
+
+}  // namespace heddle::nm

@@ -1,0 +1,52 @@
+// The small process that stands between a NodeManager and each container's command.
+//
+// It is the reaper of all the command's descendants, so none can escape it by forking twice or calling setsid, and it
+// ends them all when the command exits, when its NodeManager asks, and when its NodeManager dies. It also stores the
+// command's output.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "common/clock.h"
+
+namespace heddle::nm {
+
+/// The word after `heddle` that starts a shepherd.
+inline constexpr const char* shepherd_command = "internal-container";
+/// Its socket to the NodeManager. It sends Notices; the end of what it receives is the order to stop.
+constexpr int shepherd_control_fd = 3;
+
+struct Notice {
+  enum class Kind : std::uint8_t { started, output, ended };
+
+  Kind kind = Kind::output;
+  std::int32_t pid = 0;
+  // The rest is for Kind::ended.
+  std::int32_t wait_status = 0;
+  std::int32_t exec_error = 0;
+  std::int32_t log_error = 0;
+  std::int64_t peak_memory = 0;  ///< Of the largest process.
+  std::int64_t cpu_micros = 0;
+  std::uint32_t tail_size = 0;
+  std::array<char, 4096> stderr_tail{};
+};
+
+struct ShepherdOptions {
+  std::string log_prefix;  ///< ".stdout" and ".stderr" are added.
+  Duration grace{};
+  bool use_own_binary = false;
+  std::vector<std::string> command;
+
+  /// The arguments after shepherd_command, and back.
+  std::vector<std::string> to_arguments() const;
+  static ShepherdOptions from_arguments(const std::vector<std::string>& arguments);
+};
+
+/// A command of Heddle's own is passed to `run_own` in a forked child, which saves loading the binary again.
+int run_shepherd(const ShepherdOptions& options, const std::function<int(const std::vector<std::string>&)>& run_own);
+
+}  // namespace heddle::nm
