@@ -11,6 +11,7 @@ add_subdirectory(common)
 add_subdirectory(thrift)
 add_subdirectory(resourcemanager)
 add_subdirectory(nodemanager)
+add_subdirectory(mrruntime)
 add_subdirectory(appmaster)
 add_subdirectory(client)
 

@@ -31,7 +31,8 @@ class Archive {
   Status check(Status status, std::string_view entry = "") const {
     if (status >= ARCHIVE_WARN) return status;
     const char* reason = ARCHIVE(error_string)(get());
-    throw Error(Code::invalid, "{}{}{}", entry, entry.empty() ? "" : ": ", reason != nullptr ? reason : "it is damaged");
+    throw Error(Code::invalid, "{}{}{}", entry, entry.empty() ? "" : ": ",
+                reason != nullptr ? reason : "it is damaged");
   }
 
  private:
@@ -80,9 +81,9 @@ void unpack_here(int fd) {
   std::setlocale(LC_CTYPE, "C.UTF-8");  // Zip files name their entries in UTF-8.
   const Archive packed(ARCHIVE(read_new)());
   const Archive disk(ARCHIVE(write_disk_new)());
-  for (auto* support : {ARCHIVE(read_support_format_tar), ARCHIVE(read_support_format_zip),
-                        ARCHIVE(read_support_filter_gzip), ARCHIVE(read_support_filter_bzip2),
-                        ARCHIVE(read_support_filter_xz), ARCHIVE(read_support_filter_zstd)}) {
+  for (auto* support :
+       {ARCHIVE(read_support_format_tar), ARCHIVE(read_support_format_zip), ARCHIVE(read_support_filter_gzip),
+        ARCHIVE(read_support_filter_bzip2), ARCHIVE(read_support_filter_xz), ARCHIVE(read_support_filter_zstd)}) {
     packed.check(support(packed.get()));
   }
   packed.check(ARCHIVE(read_open_fd)(packed.get(), fd, block_size));

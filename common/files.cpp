@@ -39,7 +39,7 @@ void remove_at(int parent, const std::string& name, const std::string& path) {
   constexpr int rounds = 8;
   for (int round = 0; ::unlinkat(parent, name.c_str(), AT_REMOVEDIR) != 0 && errno != ENOENT; ++round) {
     if ((errno != ENOTEMPTY && errno != EEXIST) || round == rounds) throw_errno("cannot remove {}", path);
-    struct stat status {};
+    struct stat status{};
     if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU) {
       ::fchmodat(parent, name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW);
     }
@@ -71,7 +71,7 @@ File::File(std::string path, int flags, mode_t mode)
 }
 
 std::int64_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(fd(), &status) != 0) throw_errno("cannot read {}", path_);
   return status.st_size;
 }
@@ -123,7 +123,7 @@ File open_plain_file(const File& folder, const std::string& name) {
   if (!is_plain_name(name)) throw Error(Code::invalid, "'{}' is not a file's name", name);
   auto path = fmt::format("{}/{}", folder.path(), name);
   Fd fd(::openat(folder.fd(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  struct stat status {};
+  struct stat status{};
   if (!fd || ::fstat(fd.get(), &status) != 0) throw_errno("cannot open {}", path);
   if (!S_ISREG(status.st_mode)) throw Error(Code::denied, "{} is not a plain file", path);
   return {std::move(fd), std::move(path)};
@@ -165,7 +165,7 @@ void write_file(const std::string& path, std::string_view content, mode_t mode, 
 }
 
 bool path_exists(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return ::lstat(path.c_str(), &status) == 0;
 }
 
@@ -179,6 +179,18 @@ void make_directories(const std::string& path, mode_t mode) {
   if (::mkdir(path.c_str(), mode) == 0 || errno == EEXIST) return;
   if (errno == ENOENT) make_directories(parent_path(absolute_path(path)), mode);
   make_directory(path, mode);
+}
+
+void make_link(const std::string& target, const std::string& path) {
+  if (::link(target.c_str(), path.c_str()) == 0 || ::symlink(target.c_str(), path.c_str()) == 0) return;
+  throw_errno("cannot create {}", path);
+}
+
+bool make_executable(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  if ((status.st_mode & S_IXUSR) == 0) ::chmod(path.c_str(), status.st_mode | S_IXUSR);
+  return true;
 }
 
 void sync_directory(const std::string& path) { File(path, O_RDONLY | O_DIRECTORY).sync(); }

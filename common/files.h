@@ -83,6 +83,10 @@ bool path_exists(const std::string& path);
 bool make_directory(const std::string& path, mode_t mode = 0700);
 /// Also makes missing parents.
 void make_directories(const std::string& path, mode_t mode = 0700);
+/// A hard link where there can be one, so that a script finds the modules beside it; else a symbolic link.
+void make_link(const std::string& target, const std::string& path);
+/// Returns false if `path` is not a file.
+bool make_executable(const std::string& path);
 void sync_directory(const std::string& path);
 /// Sorted names, without "." and "..".
 std::vector<std::string> list_directory(const std::string& path);

@@ -24,7 +24,8 @@ void IncomingFile::append(std::string_view bytes) {
 }
 
 void IncomingFile::finish(bool durable) {
-  if (hash_.hex() != expected_) throw Error(Code::invalid, "a shipped file changed while it was being sent. Try again.");
+  if (hash_.hex() != expected_)
+    throw Error(Code::invalid, "a shipped file changed while it was being sent. Try again.");
   if (durable) draft_.sync();
   draft_.close();
   if (std::rename(draft_.path().c_str(), path_.c_str()) != 0) throw_errno("cannot write {}", path_);

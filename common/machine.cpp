@@ -52,7 +52,8 @@ Resources machine_resources() {
     const auto fields = split(line, ':');
     if (fields.size() != 3) continue;
     const auto controllers = std::string(fields[1]);
-    if (!controllers.empty() && controllers != "memory" && controllers != "cpu" && controllers != "cpu,cpuacct") continue;
+    if (!controllers.empty() && controllers != "memory" && controllers != "cpu" && controllers != "cpu,cpuacct")
+      continue;
     // A limit on any ancestor binds too.
     for (auto group = std::string(fields[2]);; group = parent_path(group)) {
       apply_limits(std::string("/sys/fs/cgroup/").append(controllers).append(group), resources);

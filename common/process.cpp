@@ -155,6 +155,14 @@ ExitStatus Child::wait() {
   return state_->ended(status);
 }
 
+ExitStatus Child::peek() const {
+  siginfo_t ended{};
+  while (::waitid(P_PID, pid(), &ended, WEXITED | WNOWAIT) != 0) {
+    if (errno != EINTR) throw_errno("cannot wait for a process");
+  }
+  return ended.si_code == CLD_EXITED ? ExitStatus{.code = ended.si_status} : ExitStatus{.signal = ended.si_status};
+}
+
 void Child::when_exited(std::function<void(ExitStatus)> action) {
   state_->handle.async_wait(
       state_->lifetime.guard([state = state_.get(), action = std::move(action)](boost::system::error_code, int status) {
@@ -164,9 +172,26 @@ void Child::when_exited(std::function<void(ExitStatus)> action) {
 
 void Child::detach() { state_->owned = false; }
 
+std::vector<ProcessInfo> list_processes() {
+  std::vector<ProcessInfo> processes;
+  for (const auto& name : list_directory("/proc")) {
+    const auto pid = to_number<pid_t>(name);
+    const Fd file(pid ? ::open(fmt::format("/proc/{}/stat", name).c_str(), O_RDONLY | O_CLOEXEC) : -1);
+    std::array<char, 512> buffer{};
+    const auto count = file ? ::read(file.get(), buffer.data(), buffer.size()) : -1;
+    if (!pid || count <= 0) continue;
+    const std::string_view stat(buffer.data(), count);  // pid (name) state parent group session …
+    const auto fields = split(trim(stat.substr(stat.rfind(')') + 1)), ' ');
+    if (fields.size() < 4) continue;
+    processes.push_back(
+        {*pid, fields[0][0], to_number<pid_t>(fields[1]).value_or(0), to_number<pid_t>(fields[3]).value_or(0)});
+  }
+  return processes;
+}
+
 std::optional<std::string> find_program(const std::string& name, const std::string& path) {
   const auto executable = [](const std::string& file) {
-    struct stat status {};
+    struct stat status{};
     return ::stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && ::access(file.c_str(), X_OK) == 0;
   };
   if (name.find('/') != std::string::npos) return executable(name) ? std::optional(name) : std::nullopt;

@@ -56,6 +56,8 @@ class Child {
   /// Does nothing once the child has been reaped.
   void signal(int number) const;
   ExitStatus wait();
+  /// As wait(), but leaves the child unreaped, so that its id cannot pass to another process yet.
+  ExitStatus peek() const;
   void when_exited(std::function<void(ExitStatus)> action);
   void detach();
 
@@ -63,6 +65,15 @@ class Child {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+struct ProcessInfo {
+  pid_t pid;
+  char state;  ///< As `ps` shows it: R, D, S, …
+  pid_t parent;
+  pid_t session;
+};
+/// Every process that this one can see.
+std::vector<ProcessInfo> list_processes();
 
 /// The executable file that `name` means: itself if it has a slash, else the first on the colon-separated `path`.
 std::optional<std::string> find_program(const std::string& name, const std::string& path);

@@ -64,7 +64,8 @@ std::int64_t parse_millicores(std::string_view text) {
 Duration parse_duration(std::string_view text) {
   const auto quantity = read_quantity(text);
   if (quantity && quantity->number == 0 && quantity->unit.empty()) return Duration::zero();
-  const auto nanos = scale(quantity, {{"ms", 1e6}, {"s", 1e9}, {"m", 6e10}, {"min", 6e10}, {"h", 36e11}, {"d", 864e11}});
+  const auto nanos =
+      scale(quantity, {{"ms", 1e6}, {"s", 1e9}, {"m", 6e10}, {"min", 6e10}, {"h", 36e11}, {"d", 864e11}});
   if (!nanos) throw Error(Code::invalid, "'{}' is not a duration. Write it like 250ms, 15s, 10m or 2h.", text);
   return std::chrono::nanoseconds(*nanos);
 }

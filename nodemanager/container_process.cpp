@@ -90,7 +90,8 @@ wire::ContainerExit ContainerProcess::describe_end(ExitStatus shepherd) const {
   exit.peak_memory_bytes = ending_->peak_memory;
   exit.cpu_micros = ending_->cpu_micros;
   if (!status.success()) {
-    exit.stderr_tail.assign(ending_->stderr_tail.data(), std::min<std::size_t>(ending_->tail_size, sizeof(Notice::stderr_tail)));
+    exit.stderr_tail.assign(ending_->stderr_tail.data(),
+                            std::min<std::size_t>(ending_->tail_size, sizeof(Notice::stderr_tail)));
   }
   if (ending_->exec_error != 0) {
     exit.reason = Reason::NOT_RUNNABLE;

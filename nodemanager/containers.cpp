@@ -71,9 +71,8 @@ void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, s
 
   events_.on_started(id, 0, grant.is_master);
   cache_.fetch(id.application.str(), grant.user, spec.files,
-               container.lifetime.guard([this, id](const std::optional<Error>& error) {
-                 error ? fail(id, *error) : prepare(id);
-               }));
+               container.lifetime.guard(
+                   [this, id](const std::optional<Error>& error) { error ? fail(id, *error) : prepare(id); }));
 }
 
 void Containers::prepare(const ContainerId& id) {
@@ -88,11 +87,10 @@ void Containers::prepare(const ContainerId& id) {
              {environment.shuffle_directory, environment.scratch_directory, environment.files_directory}) {
           make_directory(folder);
         }
-        for (const auto& [name, target] : links) {
-          const auto link = fmt::format("{}/{}", environment.files_directory, name);
-          if (::symlink(target.c_str(), link.c_str()) != 0) throw_errno("cannot create {}", link);
-        }
-        if (directory->empty() || ::access((*directory + "/.").c_str(), X_OK) != 0) *directory = environment.files_directory;
+        for (const auto& [name, target] : links)
+          make_link(target, fmt::format("{}/{}", environment.files_directory, name));
+        if (directory->empty() || ::access((*directory + "/.").c_str(), X_OK) != 0)
+          *directory = environment.files_directory;
       },
       [this, id, directory](const std::optional<Error>& error) {
         auto& prepared = containers_.at(id);
@@ -135,7 +133,8 @@ void Containers::fail(const ContainerId& id, const Error& error) {
 void Containers::stop(const ContainerId& id) {
   const auto found = containers_.find(id);
   if (found == containers_.end()) {
-    const bool never_started = finished_.contains(id.application) || applications_[id.application].spent.insert(id).second;
+    const bool never_started =
+        finished_.contains(id.application) || applications_[id.application].spent.insert(id).second;
     if (never_started) events_.on_ended(id, stopped());
     return;
   }

@@ -16,7 +16,8 @@ FileCache::FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string 
     : loop_(loop), resourcemanager_(resourcemanager), directory_(std::move(directory)), disk_(loop, 1) {}
 
 std::string FileCache::path_of(const std::string& user, const wire::StagedFile& file) const {
-  return fmt::format("{}/{}-{}{}", directory_, to_hex(user), file.hash, file.kind == wire::FileKind::ARCHIVE ? ".d" : "");
+  return fmt::format("{}/{}-{}{}", directory_, to_hex(user), file.hash,
+                     file.kind == wire::FileKind::ARCHIVE ? ".d" : "");
 }
 
 void FileCache::fetch(const std::string& application, const std::string& user,

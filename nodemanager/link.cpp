@@ -22,7 +22,10 @@ void drop_front(std::vector<Item>& items, std::size_t& dropped, std::size_t deli
 }  // namespace
 
 Link::Link(EventLoop& loop, rpc::Client& resourcemanager, wire::NodeRegistrationRequest offer, Events events)
-    : resourcemanager_(resourcemanager), offer_(std::move(offer)), events_(std::move(events)), sync_(loop, [this] { sync(); }) {}
+    : resourcemanager_(resourcemanager),
+      offer_(std::move(offer)),
+      events_(std::move(events)),
+      sync_(loop, [this] { sync(); }) {}
 
 void Link::join() {
   fall_silent();

@@ -9,7 +9,9 @@
 namespace heddle::nm {
 namespace {
 
-std::string_view ending(wire::LogStream::type stream) { return stream == wire::LogStream::STDOUT ? ".stdout" : ".stderr"; }
+std::string_view ending(wire::LogStream::type stream) {
+  return stream == wire::LogStream::STDOUT ? ".stdout" : ".stderr";
+}
 
 }  // namespace
 
@@ -31,7 +33,8 @@ wire::LogListing LogFiles::list(const ApplicationId& application, const std::str
       file.size = open_plain_file(logs, name).size();
     }
   }
-  std::ranges::sort(listing.files, {}, [](const wire::LogFile& file) { return std::tie(file.container_id, file.stream); });
+  std::ranges::sort(listing.files, {},
+                    [](const wire::LogFile& file) { return std::tie(file.container_id, file.stream); });
   return listing;
 }
 

@@ -46,7 +46,8 @@ class NodeManager::Shell {
   Shell(EventLoop& loop, Options options)
       : options_(std::move(options)),
         server_(loop, std::bind_front(&ContainerKey::authenticate, &key_)),
-        shuffle_(Containers::shuffle_directory(options_.directory), std::bind_front(&ContainerKey::authenticate, &key_)),
+        shuffle_(Containers::shuffle_directory(options_.directory),
+                 std::bind_front(&ContainerKey::authenticate, &key_)),
         relay_(loop, server_),
         logs_(options_.log_directory),
         log_polls_(loop),
@@ -84,7 +85,8 @@ class NodeManager::Shell {
     offer.node.host = host_name();
     offer.node.rack = "/default-rack";
     offer.node.address = tcp ? server_.listen_tcp(tcp->host + ":0", tcp->keys) : local_.node_address;
-    offer.node.shuffle_address = tcp ? shuffle_.server().listen_tcp(tcp->host + ":0", tcp->keys) : local_.shuffle_address;
+    offer.node.shuffle_address =
+        tcp ? shuffle_.server().listen_tcp(tcp->host + ":0", tcp->keys) : local_.shuffle_address;
     offer.capacity = rpc::to_wire(options_.capacity);
     return offer;
   }
@@ -111,6 +113,7 @@ class NodeManager::Shell {
     return {[this](const wire::NodeRegistration& registration) {
               key_.set(registration.container_key);
               log::info("joined the cluster with {}", options_.capacity.str());
+              if (options_.on_joined) options_.on_joined();
             },
             [this](const wire::SyncResponse& commands) { obey(commands); },
             [this] {
@@ -155,8 +158,12 @@ class NodeManager::Shell {
     server_.on(wire::container_protocol::list_logs, {Role::resourcemanager}, [this](auto& call) {
       const auto listing = std::make_shared<wire::LogListing>();
       log_reader_.run(
-          [this, listing, id = ApplicationId::parse(call.request.application_id)] { *listing = logs_.list(id, options_.name); },
-          [listing, reply = call.reply](const std::optional<Error>& error) { error ? reply.fail(*error) : reply(*listing); });
+          [this, listing, id = ApplicationId::parse(call.request.application_id)] {
+            *listing = logs_.list(id, options_.name);
+          },
+          [listing, reply = call.reply](const std::optional<Error>& error) {
+            error ? reply.fail(*error) : reply(*listing);
+          });
     });
     server_.on(wire::container_protocol::read_log, {Role::resourcemanager}, [this](auto& call) {
       read_log(call.request, call.reply, Clock::now() + rpc::wait_limit(call.request.wait_millis));
@@ -199,7 +206,8 @@ class NodeManager::Shell {
   Link link_;
 };
 
-NodeManager::NodeManager(EventLoop& loop, Options options) : shell_(std::make_unique<Shell>(loop, std::move(options))) {}
+NodeManager::NodeManager(EventLoop& loop, Options options)
+    : shell_(std::make_unique<Shell>(loop, std::move(options))) {}
 
 NodeManager::~NodeManager() = default;
 

@@ -31,6 +31,9 @@ struct Options {
   };
   /// Absent in an embedded cluster, which has one node and only Unix sockets.
   std::optional<Tcp> tcp;
+
+  /// Optional. Called each time that it has registered.
+  std::function<void()> on_joined;
 };
 
 class NodeManager {

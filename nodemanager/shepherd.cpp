@@ -26,17 +26,8 @@ void tell(const Notice& notice, int flags = 0) {
 
 /// Only this process can reap its children, so their ids cannot pass to another process before the signal lands.
 void kill_children() {
-  const auto self = std::to_string(::getpid());
-  for (const auto& name : list_directory("/proc")) {
-    const auto pid = to_number<pid_t>(name);
-    if (!pid) continue;
-    const Fd file(::open(fmt::format("/proc/{}/stat", name).c_str(), O_RDONLY | O_CLOEXEC));
-    std::array<char, 512> buffer{};
-    const auto count = file ? ::read(file.get(), buffer.data(), buffer.size()) : -1;
-    if (count <= 0) continue;
-    const std::string_view stat(buffer.data(), count);  // pid (name) state parent …
-    const auto fields = split(stat.substr(stat.rfind(')') + 1), ' ');
-    if (fields.size() > 2 && fields[2] == self) ::kill(*pid, SIGKILL);
+  for (const auto& process : list_processes()) {
+    if (process.parent == ::getpid()) ::kill(process.pid, SIGKILL);
   }
 }
 
@@ -107,8 +98,8 @@ class Shepherd {
     if (watched[0].revents != 0) copy_some(outputs_[0]);
     if (watched[1].revents != 0) copy_some(outputs_[1]);
     signalfd_siginfo signal{};
-    const bool told = watched[2].revents != 0 && ::read(signals_.get(), &signal, sizeof signal) > 0 &&
-                      signal.ssi_signo != SIGCHLD;
+    const bool told =
+        watched[2].revents != 0 && ::read(signals_.get(), &signal, sizeof signal) > 0 && signal.ssi_signo != SIGCHLD;
     if ((told || watched[3].revents != 0) && !std::exchange(stopping_, true)) {
       signal_command(SIGTERM);
       signal_command(SIGCONT);
@@ -170,7 +161,8 @@ int execute(const std::vector<std::string>& command) {
 }  // namespace
 
 std::vector<std::string> ShepherdOptions::to_arguments() const {
-  std::vector<std::string> arguments = {log_prefix, std::to_string(to_millis(grace)), use_own_binary ? "heddle" : "exec"};
+  std::vector<std::string> arguments = {log_prefix, std::to_string(to_millis(grace)),
+                                        use_own_binary ? "heddle" : "exec"};
   arguments.insert(arguments.end(), command.begin(), command.end());
   return arguments;
 }

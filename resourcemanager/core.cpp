@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "thrift/codec.h"
+#include "thrift/enum_names.h"
 #include "thrift/identity.h"
 
 namespace heddle::rm {
@@ -29,7 +30,8 @@ Core::Core(Config config, std::string container_key, const Snapshot& snapshot, N
       last_registration_(snapshot.epoch << epoch_shift),
       last_version_(snapshot.epoch << epoch_shift) {
   const auto previous = snapshot.values.find(cluster_epoch_key);
-  const auto earliest = previous == snapshot.values.end() ? 0 : to_number<std::int64_t>(previous->second).value_or(0) + 1;
+  const auto earliest =
+      previous == snapshot.values.end() ? 0 : to_number<std::int64_t>(previous->second).value_or(0) + 1;
   cluster_epoch_ = std::max(now.wall_millis, earliest);
   effects_.batch[cluster_epoch_key] = std::to_string(cluster_epoch_);
   recover(snapshot, now);
@@ -243,7 +245,8 @@ void Core::complete_if_clean(Application& application) {
   unfinished_.erase(application.id);
   history_.push_back(application.id);
   changed(application);
-  effects_.notes.push_back(fmt::format("{} ended: {}", application.id.str(), to_lower(wire::to_string(application.state))));
+  effects_.notes.push_back(
+      fmt::format("{} ended: {}", application.id.str(), to_lower(wire::name_of(application.state))));
 }
 
 void Core::trim_history() {

@@ -26,7 +26,8 @@ void check_submission(const wire::Submission& submission) {
     throw Error(Code::limit, "the application's name is longer than {} bytes.", max_name_size);
   }
   if (!submission.queue.empty() && submission.queue != default_queue) {
-    throw Error(Code::not_found, "there is no queue named '{}'. The only queue is '{}'.", submission.queue, default_queue);
+    throw Error(Code::not_found, "there is no queue named '{}'. The only queue is '{}'.", submission.queue,
+                default_queue);
   }
   rpc::check_launch_spec(submission.master);
   rpc::check_files(submission.files);
@@ -131,7 +132,8 @@ wire::ApplicationInfo Core::describe(const Application& application, bool with_r
   info.containers = static_cast<std::int32_t>(application.containers.size());
   if (application.finished()) info.master_pid = 0;
   if (application.state == State::ACCEPTED && !application.attempt.master) {
-    info.message = scheduler_.capacity() == Resources() ? "waiting for a node to join" : "waiting for room for its master";
+    info.message =
+        scheduler_.capacity() == Resources() ? "waiting for a node to join" : "waiting for room for its master";
   }
   return info;
 }
@@ -150,7 +152,8 @@ wire::ApplicationList Core::list_applications(const wire::ListApplicationsReques
     }
   }
   constexpr std::size_t listed_message_size = 200;
-  for (auto& info : listed) info.message.resize(std::min({info.message.size(), info.message.find('\n'), listed_message_size}));
+  for (auto& info : listed)
+    info.message.resize(std::min({info.message.size(), info.message.find('\n'), listed_message_size}));
   std::ranges::reverse(listed);
   return list;
 }

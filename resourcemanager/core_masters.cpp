@@ -83,7 +83,8 @@ void Core::allocate(const ContainerId& master, const wire::AllocateRequest& requ
 void Core::set_asks(Application& application, const wire::AllocateRequest& request) {
   std::vector<scheduler::Ask> asks;
   for (const auto& sent : request.asks) {
-    const auto& ask = asks.emplace_back(scheduler::Ask{sent.priority, rpc::from_wire(sent.size), sent.place, sent.count});
+    const auto& ask =
+        asks.emplace_back(scheduler::Ask{sent.priority, rpc::from_wire(sent.size), sent.place, sent.count});
     if (ask.count < 0) throw Error(Code::invalid, "an ask's count cannot be {}", ask.count);
     if (ask.size.memory < mib) throw Error(Code::invalid, "a container needs at least 1 MiB of memory");
     if (ask.count == 0 || !ask.place.empty()) continue;
@@ -115,8 +116,8 @@ wire::AllocateResponse Core::news_for(const ContainerId& master) const {
                        [&](const wire::ContainerExit& exit) { news.exits.push_back(exit); },
                        [&](const LostNode& node) { news.lost_nodes.push_back(node.name); },
                        [&](const KillRequested&) { news.kill_requested = true; }};
-  news.number = applications_.at(master.application).attempt.events.deliver(
-      max_events_per_reply, [&](const Event& event) {
+  news.number =
+      applications_.at(master.application).attempt.events.deliver(max_events_per_reply, [&](const Event& event) {
         std::visit(add, event);
         return true;
       });

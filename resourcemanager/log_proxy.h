@@ -19,7 +19,7 @@ class LogProxy {
   void read(const wire::ReadLogRequest& request, const rpc::Reply<wire::LogChunk>& reply);
 
  private:
-  /// Null unless the node is running. 
+  /// Null unless the node is running.
   rpc::Client* client_of(const std::string& node);
 
   EventLoop& loop_;

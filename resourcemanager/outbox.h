@@ -22,7 +22,8 @@ class Outbox {
   template <class Add>
   std::int64_t deliver(std::size_t most, Add add) const {
     std::size_t count = 0;
-    for (bool room = true; room && count < most && count < unacknowledged_.size();) room = add(unacknowledged_[count++]);
+    for (bool room = true; room && count < most && count < unacknowledged_.size();)
+      room = add(unacknowledged_[count++]);
     return acknowledged_ + static_cast<std::int64_t>(count);
   }
 

@@ -76,7 +76,8 @@ class ResourceManager::Shell {
     if (credentials.token.empty()) {
       if (!credentials.uid) throw Error(Code::unauthenticated, "a token is needed to call over TCP");
       // Nodes run containers as their own user, so nobody with fewer rights than that may submit.
-      if (*credentials.uid == ::geteuid() || *credentials.uid == 0) return {Role::user, "", user_name(*credentials.uid)};
+      if (*credentials.uid == ::geteuid() || *credentials.uid == 0)
+        return {Role::user, "", user_name(*credentials.uid)};
       throw Error(Code::denied, "this cluster belongs to {}. Start your own with `heddle cluster up`.",
                   user_name(::geteuid()));
     }
@@ -164,7 +165,8 @@ class ResourceManager::Shell {
       const auto id = core_.find(call.request.application_id, call.caller.user);
       application_polls_.park(id, rpc::wait_limit(call.request.wait_millis),
                               [this, id, reply = call.reply, known = call.request.known_version](bool must) {
-                                return (must || core_.differs(id, known)) && answer(reply, [&] { return core_.describe(id); });
+                                return (must || core_.differs(id, known)) &&
+                                       answer(reply, [&] { return core_.describe(id); });
                               });
     });
     server_.on(methods::list_applications, {Role::user},
@@ -177,8 +179,9 @@ class ResourceManager::Shell {
                                       answer(reply, [&] { return core_.list_nodes(); });
                              });
     });
-    server_.on(methods::list_logs, {Role::user},
-               [this](auto& call) { logs_.list(core_.find(call.request.application_id, call.caller.user), call.reply); });
+    server_.on(methods::list_logs, {Role::user}, [this](auto& call) {
+      logs_.list(core_.find(call.request.application_id, call.caller.user), call.reply);
+    });
     server_.on(methods::read_log, {Role::user}, [this](auto& call) {
       core_.record(ContainerId::parse(call.request.container_id).application);
       logs_.read(call.request, call.reply);
@@ -195,10 +198,10 @@ class ResourceManager::Shell {
       const auto master = ContainerId::parse(call.caller.subject);
       core_.allocate(master, call.request);
       master_polls_.end(master.application);
-      master_polls_.park(master.application, rpc::wait_limit(call.request.wait_millis),
-                         [this, master, reply = call.reply](bool must) {
-                           return (must || core_.has_news(master)) && answer(reply, [&] { return core_.news_for(master); });
-                         });
+      master_polls_.park(
+          master.application, rpc::wait_limit(call.request.wait_millis), [this, master, reply = call.reply](bool must) {
+            return (must || core_.has_news(master)) && answer(reply, [&] { return core_.news_for(master); });
+          });
     });
     on_event(methods::append_journal, Role::master, [this](auto& call) {
       core_.append_journal(ContainerId::parse(call.caller.subject), call.request);
@@ -223,14 +226,17 @@ class ResourceManager::Shell {
       node_polls_.end(name);
       if (call.request.leaving) return call.reply();
       const auto heartbeat = std::min<Duration>(options_.config.nodes.timeout / 5, 2s);
-      node_polls_.park(name, heartbeat, [this, name, reply = call.reply, number = call.request.registration](bool must) {
-        return (must || core_.has_commands(name, number)) && answer(reply, [&] { return core_.commands_for(name, number); });
-      });
+      node_polls_.park(name, heartbeat,
+                       [this, name, reply = call.reply, number = call.request.registration](bool must) {
+                         return (must || core_.has_commands(name, number)) &&
+                                answer(reply, [&] { return core_.commands_for(name, number); });
+                       });
     });
     server_.on(methods::read_staged, {Role::node}, [this](auto& call) {
       const auto id = ApplicationId::parse(call.request.application_id);
       const auto& record = core_.record(id);
-      if (!record.nodes.contains(call.caller.subject)) throw Error(Code::denied, "{} does not run on this node", id.str());
+      if (!record.nodes.contains(call.caller.subject))
+        throw Error(Code::denied, "{} does not run on this node", id.str());
       staging_.read(id, record.info.user, call.request.hash, call.request.offset, call.reply);
     });
   }

@@ -68,8 +68,9 @@ KeyPair make(const std::string& name, X509* issuer, EVP_PKEY* issuer_key, std::i
     require(X509_add_ext(certificate, extension.get(), -1) == 1);
   }
   require(X509_sign(certificate, issuer_key, EVP_sha256()) > 0);
-  return {to_pem([&](BIO* to) { return PEM_write_bio_X509(to, certificate); }),
-          to_pem([&](BIO* to) { return PEM_write_bio_PrivateKey(to, key.get(), nullptr, nullptr, 0, nullptr, nullptr); })};
+  return {to_pem([&](BIO* to) { return PEM_write_bio_X509(to, certificate); }), to_pem([&](BIO* to) {
+            return PEM_write_bio_PrivateKey(to, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
+          })};
 }
 
 }  // namespace
@@ -82,7 +83,8 @@ KeyPair make_authority() {
 }
 
 KeyPair issue_certificate(const KeyPair& authority, const std::string& name) {
-  const auto issuer = own(PEM_read_bio_X509(reading(authority.certificate).get(), nullptr, nullptr, nullptr), X509_free);
+  const auto issuer =
+      own(PEM_read_bio_X509(reading(authority.certificate).get(), nullptr, nullptr, nullptr), X509_free);
   const auto key =
       own(PEM_read_bio_PrivateKey(reading(authority.private_key).get(), nullptr, nullptr, nullptr), EVP_PKEY_free);
   return make(name, issuer.get(), key.get(),

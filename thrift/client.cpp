@@ -30,14 +30,16 @@ class Client::State : public std::enable_shared_from_this<State> {
 
   void start(std::string_view method, const Struct& request, CallOptions options, Struct& response, Finished finished) {
     const auto number = ++last_number_;
-    auto& call = calls_.emplace(number, Pending{encode_call(method, sequence_of(number), request),
-                                                std::move(options.attachment), &response, std::move(finished),
-                                                Timer(loop_)})
-                     .first->second;
+    auto& call =
+        calls_
+            .emplace(number, Pending{encode_call(method, sequence_of(number), request), std::move(options.attachment),
+                                     &response, std::move(finished), Timer(loop_)})
+            .first->second;
     if (call.message.size() > max_message_size) {
       call.message.clear();
       call.deadline.after(0s, [this, number, method] {
-        finish(number, Error(Code::limit, "the request to {} is larger than {}", method, format_bytes(max_message_size)));
+        finish(number,
+               Error(Code::limit, "the request to {} is larger than {}", method, format_bytes(max_message_size)));
       });
       return;
     }
@@ -79,12 +81,13 @@ class Client::State : public std::enable_shared_from_this<State> {
   void connected(std::shared_ptr<Stream> stream) {
     retry_.cancel();
     connection_ = std::make_shared<Connection>(loop_, std::move(stream));
-    connection_->start({[this](std::string_view bytes, Attachment attachment) { receive(bytes, std::move(attachment)); },
-                        [this](const Error& reason) {
-                          const auto error = reason.within(endpoint_.address);
-                          greeted_ ? try_again(error) : connect_failed(error);
-                        }},
-                       false);
+    connection_->start(
+        {[this](std::string_view bytes, Attachment attachment) { receive(bytes, std::move(attachment)); },
+         [this](const Error& reason) {
+           const auto error = reason.within(endpoint_.address);
+           greeted_ ? try_again(error) : connect_failed(error);
+         }},
+        false);
     wire::Hello hello;
     hello.version = protocol_version;
     hello.token = token_;

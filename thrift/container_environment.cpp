@@ -35,7 +35,8 @@ ContainerEnvironment ContainerEnvironment::read() {
   ContainerEnvironment self;
   for (const auto& [name, member] : text_variables) self.*member = environment_variable(name);
   if (self.token.empty()) throw Error(Code::invalid, "this command runs only inside a Heddle container.");
-  self.size = {parse_millicores(environment_variable(cpus_variable)), parse_bytes(environment_variable(memory_variable))};
+  self.size = {parse_millicores(environment_variable(cpus_variable)),
+               parse_bytes(environment_variable(memory_variable))};
   self.embedded = environment_variable(embedded_variable) == "1";
   return self;
 }

@@ -17,7 +17,8 @@ void check_files(const std::vector<wire::StagedFile>& files) {
     if (!names.insert(file.name).second) {
       throw Error(Code::invalid, "two shipped files are named '{}'. Rename one, as in path#other-name.", file.name);
     }
-    if (!is_sha256_hex(file.hash) || file.size < 0) throw Error(Code::invalid, "'{}' has no valid hash and size", file.name);
+    if (!is_sha256_hex(file.hash) || file.size < 0)
+      throw Error(Code::invalid, "'{}' has no valid hash and size", file.name);
   }
 }
 

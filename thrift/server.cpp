@@ -19,7 +19,8 @@ constexpr int max_calls_in_flight = 4096;
 
 class ConnectionResponder final : public Responder {
  public:
-  ConnectionResponder(const std::shared_ptr<Connection>& connection, const Message& call, std::shared_ptr<int> in_flight)
+  ConnectionResponder(const std::shared_ptr<Connection>& connection, const Message& call,
+                      std::shared_ptr<int> in_flight)
       : connection_(connection), method_(call.method()), sequence_(call.sequence()), in_flight_(std::move(in_flight)) {
     ++*in_flight_;
   }

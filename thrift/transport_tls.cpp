@@ -143,10 +143,10 @@ std::unique_ptr<Listener> Listener::on_tcp(EventLoop& loop, const std::string& a
   error_code error;
   const auto found = Resolver(loop.context()).resolve(host, std::to_string(port), error);
   if (error) throw Error(Code::invalid, "cannot listen on {}: {}", address, error.message());
-  auto listener = std::make_unique<Acceptor<Tcp>>(
-      loop, found.begin()->endpoint(), address, [context, accept = std::move(accept)](Socket socket) {
-        accept(std::make_shared<TlsStream>(std::move(socket), context));
-      });
+  auto listener = std::make_unique<Acceptor<Tcp>>(loop, found.begin()->endpoint(), address,
+                                                  [context, accept = std::move(accept)](Socket socket) {
+                                                    accept(std::make_shared<TlsStream>(std::move(socket), context));
+                                                  });
   listener->set_address(fmt::format("{}:{}", address.substr(0, address.rfind(':')), listener->endpoint().port()));
   return listener;
 }

@@ -49,7 +49,8 @@ struct Parcel {
 
 class UnixStream final : public Stream, public std::enable_shared_from_this<UnixStream> {
  public:
-  UnixStream(Socket socket, bool takes_descriptors) : socket_(std::move(socket)), takes_descriptors_(takes_descriptors) {}
+  UnixStream(Socket socket, bool takes_descriptors)
+      : socket_(std::move(socket)), takes_descriptors_(takes_descriptors) {}
 
   void read_some(std::span<char> into, Done done) override {
     if (!takes_descriptors_) return socket_.async_read_some(asio::buffer(into.data(), into.size()), counted(done));
@@ -99,7 +100,8 @@ class UnixStream final : public Stream, public std::enable_shared_from_this<Unix
     Parcel parcel(into.data(), into.size(), true);
     const auto count = ::recvmsg(socket_.native_handle(), &parcel.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (count <= 0) return count;
-    if (const cmsghdr* control = CMSG_FIRSTHDR(&parcel.header); control != nullptr && control->cmsg_type == SCM_RIGHTS) {
+    if (const cmsghdr* control = CMSG_FIRSTHDR(&parcel.header);
+        control != nullptr && control->cmsg_type == SCM_RIGHTS) {
       int descriptor = -1;
       std::memcpy(&descriptor, CMSG_DATA(control), sizeof descriptor);
       descriptors_.emplace_back(descriptor);

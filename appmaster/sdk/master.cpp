@@ -82,23 +82,24 @@ void Master::allocate() {
   request.release.assign(releasing_.begin(), releasing_.end());
   request.wait_millis = static_cast<std::int32_t>(to_millis(poll_time));
   if (std::exchange(report_due_, false)) request.__set_report(report());
-  resourcemanager_.call(wire::master_protocol::allocate, request, {poll_deadline},
-                        [this, number = request.number, acknowledged = applied_, released = request.release](auto& result) {
-                          if (finishing_) return;
-                          if (number == last_call_) allocate_.request();
-                          if (result.error && result.error->is_outage()) {
-                            report_due_ = true;
-                            return;
-                          }
-                          const auto& news = result.value();
-                          asks_.confirm(number);
-                          for (const auto& container : released) releasing_.erase(container);
-                          limit_ = rpc::from_wire(news.limit);
-                          if (news.number <= applied_) return;
-                          allocate_.request();
-                          // If another reply came in between, this one repeats its events. The next call gets the rest.
-                          if (acknowledged == applied_) apply(news);
-                        });
+  resourcemanager_.call(
+      wire::master_protocol::allocate, request, {poll_deadline},
+      [this, number = request.number, acknowledged = applied_, released = request.release](auto& result) {
+        if (finishing_) return;
+        if (number == last_call_) allocate_.request();
+        if (result.error && result.error->is_outage()) {
+          report_due_ = true;
+          return;
+        }
+        const auto& news = result.value();
+        asks_.confirm(number);
+        for (const auto& container : released) releasing_.erase(container);
+        limit_ = rpc::from_wire(news.limit);
+        if (news.number <= applied_) return;
+        allocate_.request();
+        // If another reply came in between, this one repeats its events. The next call gets the rest.
+        if (acknowledged == applied_) apply(news);
+      });
 }
 
 void Master::apply(const wire::AllocateResponse& news) {
@@ -111,7 +112,8 @@ void Master::apply(const wire::AllocateResponse& news) {
   }
   for (auto exit : news.exits) {
     held_.erase(exit.container_id);
-    if (auto failure = launch_failures_.extract(exit.container_id); failure && exit.reason == wire::ExitReason::STOPPED) {
+    if (auto failure = launch_failures_.extract(exit.container_id);
+        failure && exit.reason == wire::ExitReason::STOPPED) {
       exit.reason = wire::ExitReason::LAUNCH_FAILED;
       exit.message = std::move(failure.mapped());
     }
@@ -140,27 +142,30 @@ void Master::launch(const wire::Grant& grant, const wire::LaunchSpec& spec) {
   wire::StartContainerRequest request;
   request.grant = grant;
   request.spec = spec;
-  node_of(grant).client.call(
-      wire::container_protocol::start_container, request, {}, [this, id = grant.container_id, node = grant.node.name](auto& result) {
-        if (finishing_ || !held_.contains(id)) return;
-        if (!result.error) return on_launched(id);
-        launch_failures_[id] = fmt::format("could not start on {}: {}", node, result.error->what());
-        release(id);
-      });
+  node_of(grant).client.call(wire::container_protocol::start_container, request, {},
+                             [this, id = grant.container_id, node = grant.node.name](auto& result) {
+                               if (finishing_ || !held_.contains(id)) return;
+                               if (!result.error) return on_launched(id);
+                               launch_failures_[id] =
+                                   fmt::format("could not start on {}: {}", node, result.error->what());
+                               release(id);
+                             });
 }
 
 void Master::take_calls(const std::string& name) {
   wire::TakeCallsRequest request;
   request.after = nodes_.at(name)->last_call;
   request.wait_millis = static_cast<std::int32_t>(to_millis(poll_time));
-  nodes_.at(name)->client.call(wire::container_protocol::take_calls, request, {poll_deadline}, [this, name](auto& result) {
-    // A node that refuses us has restarted, and its loss is on its way from the ResourceManager.
-    if (finishing_ || (result.error && !result.error->is_outage())) return;
-    const auto& calls = result.response.calls;
-    if (!calls.empty()) nodes_.at(name)->last_call = calls.back().number;
-    take_calls(name);
-    for (const auto& call : calls) deliver(name, call);
-  });
+  nodes_.at(name)->client.call(wire::container_protocol::take_calls, request, {poll_deadline},
+                               [this, name](auto& result) {
+                                 // A node that refuses us has restarted, and its loss is on its way from the
+                                 // ResourceManager.
+                                 if (finishing_ || (result.error && !result.error->is_outage())) return;
+                                 const auto& calls = result.response.calls;
+                                 if (!calls.empty()) nodes_.at(name)->last_call = calls.back().number;
+                                 take_calls(name);
+                                 for (const auto& call : calls) deliver(name, call);
+                               });
 }
 
 void Master::deliver(const std::string& name, const wire::WaitingCall& call) {

@@ -88,7 +88,9 @@ std::vector<std::string> Task::to_arguments() const {
 
 Task Task::from_arguments(const std::vector<std::string>& arguments) {
   if (arguments.size() < 4) throw Error(Code::invalid, "only `heddle run` starts this command.");
-  return {{parse_millicores(arguments[0]), parse_bytes(arguments[1])}, arguments[2], {arguments.begin() + 3, arguments.end()}};
+  return {{parse_millicores(arguments[0]), parse_bytes(arguments[1])},
+          arguments[2],
+          {arguments.begin() + 3, arguments.end()}};
 }
 
 int run_master(Task task) { return ShellMaster(std::move(task)).run(); }

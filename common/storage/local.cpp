@@ -52,13 +52,10 @@ class LocalWriter final : public Writer {
   std::int64_t flushed_ = 0;
 };
 
-/// NFS and some others know neither flag of renameat2.
-bool flags_unsupported() { return errno == EINVAL || errno == ENOSYS; }
-
 class LocalFileSystem final : public FileSystem {
  public:
   std::optional<Entry> stat(const std::string& path) override {
-    struct stat status {};
+    struct stat status{};
     if (::stat(path.c_str(), &status) != 0) {
       if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
       throw_errno("cannot read {}", path);
@@ -70,6 +67,8 @@ class LocalFileSystem final : public FileSystem {
                  status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
   }
 
+  bool is_directory(const std::string& path) override { return ::access((path + "/").c_str(), F_OK) == 0; }
+
   std::vector<std::string> list(const std::string& path) override { return list_directory(path); }
 
   std::unique_ptr<Reader> open(const std::string& path) override { return std::make_unique<LocalReader>(path); }
@@ -80,8 +79,9 @@ class LocalFileSystem final : public FileSystem {
 
   void rename(const std::string& from, const std::string& to) override {
     if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return;
-    if (flags_unsupported()) {
-      // A plain rename replaces only a file or an empty folder, so of two jobs' outputs one still wins whole.
+    if (errno == EINVAL || errno == ENOSYS) {
+      // NFS and some others lack that flag. A plain rename replaces only a file or an empty folder, so of two jobs'
+      // outputs one still wins whole.
       if (path_exists(to)) {
         errno = EEXIST;
       } else if (::rename(from.c_str(), to.c_str()) == 0) {
@@ -91,16 +91,7 @@ class LocalFileSystem final : public FileSystem {
     throw_errno("cannot move {} to {}", from, to);
   }
 
-  void exchange(const std::string& left, const std::string& right) override {
-    if (::renameat2(AT_FDCWD, left.c_str(), AT_FDCWD, right.c_str(), RENAME_EXCHANGE) == 0) return;
-    if (!flags_unsupported()) throw_errno("cannot swap {} and {}", left, right);
-    const auto aside = left + ".aside";
-    rename(right, aside);
-    rename(left, right);
-    rename(aside, left);
-  }
-
-  void sync_directory(const std::string& path) override { heddle::sync_directory(path); }
+  void sync(const std::string& path) override { File(path, O_RDONLY | O_NONBLOCK).sync(); }
 
   void remove_tree(const std::string& path) override { heddle::remove_tree(path); }
 

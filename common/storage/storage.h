@@ -39,6 +39,7 @@ class FileSystem {
 
   /// Follows links. Refuses what is neither file nor folder, such as a pipe, which tasks could not read in parallel.
   virtual std::optional<Entry> stat(const std::string& path) = 0;
+  virtual bool is_directory(const std::string& path) = 0;
   /// The names in a folder, sorted.
   virtual std::vector<std::string> list(const std::string& path) = 0;
   virtual std::unique_ptr<Reader> open(const std::string& path) = 0;
@@ -48,10 +49,8 @@ class FileSystem {
   virtual bool make_directory(const std::string& path) = 0;
   /// Never replaces or nests: throws Code::already_exists if `to` is there.
   virtual void rename(const std::string& from, const std::string& to) = 0;
-  /// Swaps two paths in one step where the file system can.
-  virtual void exchange(const std::string& left, const std::string& right) = 0;
-  /// Makes a folder's list of names survive a power cut.
-  virtual void sync_directory(const std::string& path) = 0;
+  /// Makes a file's content, or a folder's list of names, survive a power cut.
+  virtual void sync(const std::string& path) = 0;
   /// A missing path is no error.
   virtual void remove_tree(const std::string& path) = 0;
   /// The one name of an existing path, with links resolved.

@@ -59,7 +59,8 @@ std::optional<std::string> Scheduler::refusal(const Resources& size) const {
     }
   }
   if (largest == nullptr) return std::nullopt;
-  return fmt::format("no node can fit a container of {}: the nearest has {}. Ask for less.", size.str(), largest->str());
+  return fmt::format("no node can fit a container of {}: the nearest has {}. Ask for less.", size.str(),
+                     largest->str());
 }
 
 std::optional<std::string> Scheduler::refusal(const ApplicationSpec& spec) const {
@@ -69,8 +70,9 @@ std::optional<std::string> Scheduler::refusal(const ApplicationSpec& spec) const
     const auto fitting = [&](const Resources& need) {
       return std::ranges::count_if(ever_seen_, [&](const auto& node) { return need.fits_in(node.second); });
     };
-    const auto either = std::ranges::count_if(
-        ever_seen_, [&](const auto& node) { return size.fits_in(node.second) || spec.master_size.fits_in(node.second); });
+    const auto either = std::ranges::count_if(ever_seen_, [&](const auto& node) {
+      return size.fits_in(node.second) || spec.master_size.fits_in(node.second);
+    });
     if (either == 1 && fitting(size + spec.master_size) == 0) {
       return fmt::format("no node can fit a container of {} beside the job's master, which takes {}. Ask for less.",
                          size.str(), spec.master_size.str());
@@ -190,11 +192,13 @@ void Scheduler::place_masters(std::vector<Placement>& placements) {
     if (!application.wants_master) continue;
     const auto& size = application.spec.master_size;
     const Resources after = masters_ + size;
-    if (masters_ != Resources() && dominant_share({after.millicores, after.memory}, capacity_) > Share{1, master_share}) {
+    if (masters_ != Resources() &&
+        dominant_share({after.millicores, after.memory}, capacity_) > Share{1, master_share}) {
       return;
     }
     const auto& starting = application;
-    const Node* node = emptiest_node(size, [&](const Node& host) { return leaves_room_for_containers(starting, host); });
+    const Node* node =
+        emptiest_node(size, [&](const Node& host) { return leaves_room_for_containers(starting, host); });
     if (node != nullptr) charge(placements.emplace_back(Placement{id, node->spec.name, size, 0, "", true}));
   }
 }

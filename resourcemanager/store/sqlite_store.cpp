@@ -18,8 +18,9 @@ class SqliteStore final : public Store {
     database_.reset(opened);
     check(status);
     if (const auto found = number("PRAGMA user_version"); found > format_version) {
-      throw Error(Code::invalid, "{} has format {}, and this Heddle reads up to {}. Run the newer release that wrote it.",
-                  path_, found, format_version);
+      throw Error(Code::invalid,
+                  "{} has format {}, and this Heddle reads up to {}. Run the newer release that wrote it.", path_,
+                  found, format_version);
     }
     execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
   }
@@ -27,10 +28,11 @@ class SqliteStore final : public Store {
   Snapshot load() override {
     Snapshot snapshot;
     transaction([&] {
-      execute(fmt::format("CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, value BLOB NOT NULL);"
-                          "CREATE TABLE IF NOT EXISTS owner AS SELECT 0 AS epoch;"
-                          "UPDATE owner SET epoch = epoch + 1; PRAGMA user_version = {}",
-                          format_version));
+      execute(
+          fmt::format("CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, value BLOB NOT NULL);"
+                      "CREATE TABLE IF NOT EXISTS owner AS SELECT 0 AS epoch;"
+                      "UPDATE owner SET epoch = epoch + 1; PRAGMA user_version = {}",
+                      format_version));
       snapshot.epoch = number("SELECT epoch FROM owner");
       for (const auto rows = prepare("SELECT key, value FROM records"); step(rows);) {
         snapshot.values.emplace(column(rows, 0), column(rows, 1));

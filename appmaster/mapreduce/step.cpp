@@ -1,0 +1,82 @@
+#include "appmaster/mapreduce/step.h"
+
+#include <algorithm>
+
+namespace heddle::mr {
+
+Step::Step(int number, int stage, std::vector<wire::InputSplit> splits_in, int reducers, TimePoint now)
+    : number(number), stage(stage), splits(std::move(splits_in)), started(now) {
+  maps.all.resize(splits.size());
+  reduces.all.resize(reducers);
+  for (const auto kind : {Kind::map, Kind::reduce}) {
+    for (int index = 0; index < tasks(kind).size(); ++index) make_pending(kind, index);
+  }
+}
+
+void Step::make_pending(Kind kind, int index) {
+  tasks(kind).pending.insert(index);
+  if (kind != Kind::map) return;
+  for (const auto& host : splits[index].hosts) pending_on_[host].insert(index);
+}
+
+int Step::take_pending(Kind kind, const std::string& host) {
+  const auto local = kind == Kind::map ? pending_on_.find(host) : pending_on_.end();
+  auto& pending = tasks(kind).pending;
+  const int index = local != pending_on_.end() && !local->second.empty() ? *local->second.begin() : *pending.begin();
+  pending.erase(index);
+  if (kind != Kind::map) return index;
+  for (const auto& other : splits[index].hosts) pending_on_[other].erase(index);
+  return index;
+}
+
+std::map<std::string, int> Step::pending_by_host() const {
+  std::map<std::string, int> counts;
+  for (const auto& [host, pending] : pending_on_) counts.emplace(host, static_cast<int>(pending.size()));
+  return counts;
+}
+
+void Step::announce(int map, const wire::NodeAddress* node, const std::string& file, std::int64_t index_offset) {
+  int file_number = -1;
+  if (node != nullptr) {
+    const auto [entry, is_new] = file_numbers_.emplace(file, static_cast<int>(outputs_.files.size()));
+    file_number = entry->second;
+    if (is_new) {
+      auto& location = outputs_.files.emplace_back();
+      std::tie(location.node, location.shuffle_address, location.name) =
+          std::tie(node->name, node->shuffle_address, file);
+    }
+  }
+  outputs_.maps.push_back(map);
+  outputs_.file_numbers.push_back(file_number);
+  outputs_.index_offsets.push_back(index_offset);
+}
+
+std::optional<int> Step::withdraw(int position) {
+  if (position < 0 || position >= announced() || outputs_.maps[position] < 0) return std::nullopt;
+  return std::exchange(outputs_.maps[position], -1);
+}
+
+std::vector<int> Step::positions_on(const std::string& node) const {
+  std::vector<int> positions;
+  for (int position = 0; position < announced(); ++position) {
+    const auto file = outputs_.file_numbers[position];
+    if (file >= 0 && outputs_.files[file].node == node) positions.push_back(position);
+  }
+  return positions;
+}
+
+wire::MapOutputs Step::outputs_after(int known_outputs, int known_files) const {
+  constexpr std::int64_t most = 10'000;
+  const auto slice = [](const auto& all, std::int64_t from, std::int64_t count) {
+    from = std::clamp<std::int64_t>(from, 0, std::ssize(all));
+    return std::vector(all.begin() + from, all.begin() + std::min(from + count, std::ssize(all)));
+  };
+  wire::MapOutputs news;
+  news.files = slice(outputs_.files, known_files, INT32_MAX);
+  news.maps = slice(outputs_.maps, known_outputs, most);
+  news.file_numbers = slice(outputs_.file_numbers, known_outputs, most);
+  news.index_offsets = slice(outputs_.index_offsets, known_outputs, most);
+  return news;
+}
+
+}  // namespace heddle::mr

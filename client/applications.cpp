@@ -1,0 +1,80 @@
+#include "client/applications.h"
+
+#include "client/cluster_directory.h"
+#include "client/history.h"
+#include "common/process.h"
+#include "common/text.h"
+
+namespace heddle::client {
+
+namespace methods = wire::client_protocol;
+
+Cluster::Cluster(const std::string& address, rpc::Client::Patience patience, std::string advice)
+    : client_(loop_, {address}, advice.empty() ? "" : environment_variable("HEDDLE_TOKEN"), patience),
+      advice_(std::move(advice)) {}
+
+std::unique_ptr<Cluster> Cluster::in_directory(const std::string& directory) {
+  return std::make_unique<Cluster>(ClusterDirectory::open(directory).local_address(),
+                                   rpc::Client::Patience::once_connected,
+                                   "Start it with: heddle cluster up --dir " + shell_quote(directory));
+}
+
+Error Cluster::explained(const Error& error) const {
+  if (error.code() != Code::unavailable || !std::string_view(error.what()).starts_with("cannot connect")) return error;
+  return {Code::unavailable, "the cluster is not running ({}). {}", error.what(), advice_};
+}
+
+wire::ApplicationInfo Cluster::get(const std::string& id, std::int64_t known_version) {
+  wire::GetApplicationRequest request;
+  request.application_id = id;
+  request.known_version = known_version;
+  request.wait_millis = poll_millis;
+  return call(methods::get_application, request, {known_version != 0 ? poll_deadline : rpc::CallOptions().timeout})
+      .response;
+}
+
+std::vector<wire::ApplicationInfo> Cluster::list(bool unfinished_only, int limit) {
+  wire::ListApplicationsRequest request;
+  request.unfinished_only = unfinished_only;
+  request.limit = limit;
+  return call(methods::list_applications, request).response.applications;
+}
+
+wire::ApplicationInfo Cluster::kill(const std::string& id) {
+  wire::KillRequest request;
+  request.application_id = id;
+  return call(methods::kill_application, request).response;
+}
+
+wire::LogListing Cluster::list_logs(const std::string& id) {
+  wire::ListLogsRequest request;
+  request.application_id = id;
+  return call(methods::list_logs, request).response;
+}
+
+wire::ReadLogRequest log_request(const wire::LogFile& file, std::int64_t offset) {
+  wire::ReadLogRequest request;
+  request.container_id = file.container_id;
+  request.node = file.node;
+  request.stream = file.stream;
+  request.offset = offset;
+  return request;
+}
+
+std::string Cluster::read_log(const wire::LogFile& file, std::int64_t offset) {
+  return call(methods::read_log, log_request(file, offset)).attachment.bytes;
+}
+
+std::vector<wire::NodeInfo> Cluster::nodes(const std::vector<std::string>& awaited, Duration wait) {
+  wire::ListNodesRequest request;
+  request.awaited = awaited;
+  request.wait_millis = static_cast<std::int32_t>(to_millis(wait));
+  return call(methods::list_nodes, request, {wait + rpc::CallOptions().timeout}).response.nodes;
+}
+
+std::unique_ptr<Applications> open_applications(const std::string& directory) {
+  if (directory.empty()) return std::make_unique<History>();
+  return Cluster::in_directory(directory);
+}
+
+}  // namespace heddle::client

@@ -1,0 +1,70 @@
+// The client library: what commands ask about applications, of a ResourceManager or of the embedded history.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "thrift/client.h"
+#include "wire/client.h"
+
+namespace heddle::client {
+
+inline bool has_ended(const wire::ApplicationInfo& info) { return info.state > wire::ApplicationState::FINISHING; }
+
+class Applications {
+ public:
+  virtual ~Applications() = default;
+
+  /// `id` may be "last". With a `known_version`, waits a while for another.
+  virtual wire::ApplicationInfo get(const std::string& id, std::int64_t known_version) = 0;
+  virtual std::vector<wire::ApplicationInfo> list(bool unfinished_only, int limit) = 0;
+  virtual wire::ApplicationInfo kill(const std::string& id) = 0;
+  virtual wire::LogListing list_logs(const std::string& id) = 0;
+  /// The next bytes, or none at the end of what there is now.
+  virtual std::string read_log(const wire::LogFile& file, std::int64_t offset) = 0;
+};
+
+/// A connection to a ResourceManager.
+class Cluster final : public Applications {
+ public:
+  /// `advice` is added to the error if it cannot be reached.
+  Cluster(const std::string& address, rpc::Client::Patience patience, std::string advice = "");
+  /// The cluster in a folder of `heddle cluster up`.
+  static std::unique_ptr<Cluster> in_directory(const std::string& directory);
+
+  wire::ApplicationInfo get(const std::string& id, std::int64_t known_version) override;
+  std::vector<wire::ApplicationInfo> list(bool unfinished_only, int limit) override;
+  wire::ApplicationInfo kill(const std::string& id) override;
+  wire::LogListing list_logs(const std::string& id) override;
+  std::string read_log(const wire::LogFile& file, std::int64_t offset) override;
+  /// Waits up to `wait` for the `awaited` to be running.
+  std::vector<wire::NodeInfo> nodes(const std::vector<std::string>& awaited = {}, Duration wait = {});
+
+  template <class Request, class Response>
+  rpc::Result<Response> call(rpc::Method<Request, Response> method, const Request& request,
+                             rpc::CallOptions options = {}) {
+    auto result = client_.wait(method, request, std::move(options));
+    if (result.error) throw explained(*result.error);
+    return result;
+  }
+
+  Error explained(const Error& error) const;
+  EventLoop& loop() { return loop_; }
+  rpc::Client& client() { return client_; }
+
+ private:
+  EventLoop loop_;
+  rpc::Client client_;
+  std::string advice_;
+};
+
+/// How long a long poll asks to wait, and how long its whole call may take, outages included.
+constexpr std::int32_t poll_millis = 30'000;
+constexpr Duration poll_deadline = 15min;
+
+wire::ReadLogRequest log_request(const wire::LogFile& file, std::int64_t offset);
+
+/// The cluster in `directory`, or the embedded history if that is empty.
+std::unique_ptr<Applications> open_applications(const std::string& directory);
+
+}  // namespace heddle::client

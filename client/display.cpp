@@ -1,0 +1,244 @@
+#include "client/display.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "client/submit_options.h"
+#include "common/process.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "thrift/enum_names.h"
+
+namespace heddle::client {
+namespace {
+
+using State = wire::ApplicationState;
+
+constexpr Duration line_interval = 1s;
+
+/// In characters, taking each as one column.
+std::size_t width_of(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+template <class Each>
+void for_each_in(const json::object& object, std::string_view name, Each each) {
+  const auto* value = object.if_contains(name);
+  if (value == nullptr || !value->is_array()) return;
+  for (const auto& item : value->get_array()) each(item);
+}
+
+std::int64_t number_field(const json::object& object, std::string_view name) {
+  const auto* value = object.if_contains(name);
+  return value != nullptr && value->is_int64() ? value->get_int64() : 0;
+}
+
+/// In Hadoop's shape, which tools parse.
+std::string counters_block(const json::object& report) {
+  const auto* groups = report.if_contains("counters");
+  if (groups == nullptr || !groups->is_object()) return "";
+  std::string lines;
+  int count = 0;
+  for (const auto& group : groups->get_object()) {
+    if (!group.value().is_object()) continue;
+    lines += fmt::format("\t{}\n", printable(group.key()));
+    for (const auto& counter : group.value().get_object()) {
+      lines += fmt::format("\t\t{}={}\n", printable(counter.key()), json::serialize(counter.value()));
+      ++count;
+    }
+  }
+  return count == 0 ? "" : fmt::format("Counters: {}\n{}", count, lines);
+}
+
+json::object to_json(const wire::Resources& resources) {
+  json::object named;
+  for (const auto& [name, amount] : resources.named) named[json_text(name)] = amount;
+  return {{"millicores", resources.millicores}, {"memory_bytes", resources.memory_bytes}, {"named", named}};
+}
+
+json::value time_or_null(std::int64_t millis) { return millis == 0 ? json::value() : json::value(millis); }
+
+}  // namespace
+
+ProgressDisplay::ProgressDisplay()
+    : terminal_(::isatty(STDERR_FILENO) != 0 && environment_variable("TERM") != "dumb") {}
+
+void ProgressDisplay::show(const wire::ApplicationInfo& info) {
+  if (info.state >= State::FINISHING) return;
+  const auto report = report_of(info);
+  auto status = printable(info.state == State::ACCEPTED ? info.message : text_field(report, "status"));
+  if (status.empty()) return;
+  const auto now = Clock::now();
+  if (!terminal_) {
+    if (status == last_status_ || (now - last_line_ < line_interval && info.state != State::ACCEPTED)) return;
+    last_line_ = now;
+    return fmt::print(stderr, "{}\n", last_status_ = status);
+  }
+  constexpr int bar_width = 30;
+  const auto filled = static_cast<std::size_t>(info.report.progress * bar_width);
+  auto line = fmt::format("[{}{}] {:3}%  {}  {}  {}", std::string(filled, '#'), std::string(bar_width - filled, '-'),
+                          static_cast<int>(100 * info.report.progress), status, format_duration(now - started_),
+                          printable(text_field(report, "task_status")));
+  // A line that wraps cannot be drawn over.
+  winsize size{};
+  const std::size_t columns = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
+  while (width_of(line) >= columns) line.pop_back();
+  fmt::print(stderr, "\r{}\x1b[K", line);
+  drawn_ = true;
+}
+
+void ProgressDisplay::clear() {
+  if (std::exchange(drawn_, false)) std::fputs("\r\x1b[K", stderr);
+}
+
+json::object report_of(const wire::ApplicationInfo& info) {
+  boost::system::error_code malformed;
+  auto report = json::parse(info.report.json, malformed);
+  return report.is_object() ? std::move(report.get_object()) : json::object();
+}
+
+std::string text_field(const json::object& object, std::string_view name) {
+  const auto* value = object.if_contains(name);
+  return value != nullptr && value->is_string() ? std::string(value->get_string()) : "";
+}
+
+std::string state_name(const wire::ApplicationInfo& info) { return wire::name_of(info.state); }
+
+std::string elapsed(const wire::ApplicationInfo& info) {
+  const auto end = info.finished_at != 0 ? info.finished_at : has_ended(info) ? 0 : wall_millis();
+  return end < info.submitted_at || end == 0 ? "-"
+                                             : format_duration(std::chrono::milliseconds(end - info.submitted_at));
+}
+
+std::string summary(const wire::ApplicationInfo& info, bool brief) {
+  const auto report = report_of(info);
+  std::string text;
+  if (!brief && info.state == State::SUCCEEDED) {
+    text = counters_block(report);
+    for_each_in(report, "failures", [&](const json::value& failure) {
+      if (!failure.is_object()) return;
+      const auto& fields = failure.get_object();
+      text +=
+          printable(fmt::format("Note: {} failed, first {}: {}", format_count(number_field(fields, "count"), "attempt"),
+                                text_field(fields, "task"), text_field(fields, "message"))) +
+          "\n";
+    });
+  }
+  for_each_in(report, "notes", [&](const json::value& note) {
+    if (note.is_string()) text += fmt::format("Note: {}\n", printable(note.get_string()));
+  });
+  if (!has_ended(info)) return text;
+  if (info.state == State::KILLED) return text + fmt::format("{} was killed ({}).\n", info.id, printable(info.message));
+  if (info.state == State::FAILED) return text + fmt::format("{} failed: {}\n", info.id, printable(info.message, true));
+  if (brief) return text;
+  text += fmt::format("{} succeeded in {}", info.id, elapsed(info));
+  if (const auto peak = number_field(report, "peak_memory_bytes"); peak > 0)
+    text += fmt::format("; a task used at most {}", format_bytes(peak));
+  text += ".\n";
+  if (const auto output = text_field(report, "output"); !output.empty())
+    text += fmt::format("Output directory: {}\n", printable(output));
+  return text;
+}
+
+std::string describe(const wire::ApplicationInfo& info) {
+  std::vector<std::vector<std::string>> rows = {
+      {"Id", info.id},       {"Name", info.name},         {"Type", info.type},    {"User", info.user},
+      {"Queue", info.queue}, {"State", state_name(info)}, {"Time", elapsed(info)}};
+  if (!has_ended(info)) {
+    const auto status = info.message.empty() ? text_field(report_of(info), "status") : info.message;
+    rows.push_back({"Progress", fmt::format("{}%  {}", static_cast<int>(100 * info.report.progress), status)});
+    rows.push_back({"Holds", fmt::format("{} in {}", rpc::from_wire(info.used).str(),
+                                         format_count(info.containers, "container"))});
+  }
+  if (info.master_pid != 0) {
+    rows.push_back(
+        {"Master", fmt::format("attempt {}, process {} on {}", info.attempt, info.master_pid, info.master_node)});
+  }
+  return table(rows) + summary(info);
+}
+
+json::object to_json(const wire::ApplicationInfo& info) {
+  json::object fields = {{"id", info.id},
+                         {"name", json_text(info.name)},
+                         {"type", json_text(info.type)},
+                         {"user", json_text(info.user)},
+                         {"queue", json_text(info.queue)},
+                         {"state", state_name(info)},
+                         {"message", json_text(info.message)},
+                         {"progress", info.report.progress},
+                         {"submitted_at", time_or_null(info.submitted_at)},
+                         {"started_at", time_or_null(info.started_at)},
+                         {"finished_at", time_or_null(info.finished_at)},
+                         {"attempt", info.attempt},
+                         {"master_node", info.master_node.empty() ? json::value() : json::value(info.master_node)},
+                         {"master_pid", info.master_pid == 0 ? json::value() : json::value(info.master_pid)},
+                         {"used", to_json(info.used)},
+                         {"containers", info.containers}};
+  if (!info.report.json.empty()) fields["report"] = report_of(info);
+  return fields;
+}
+
+json::object to_json(const wire::NodeInfo& info) {
+  return {{"name", info.node.name},
+          {"host", json_text(info.node.host)},
+          {"rack", json_text(info.node.rack)},
+          {"address", json_text(info.node.address)},
+          {"shuffle_address", json_text(info.node.shuffle_address)},
+          {"state", wire::name_of(info.state)},
+          {"capacity", to_json(info.capacity)},
+          {"used", to_json(info.used)},
+          {"containers", info.containers}};
+}
+
+std::string table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<std::size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(printable(row[i])));
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const auto cell = printable(row[i]);
+      line += cell + std::string(widths[i] - width_of(cell) + 2, ' ');
+    }
+    text.append(line, 0, line.find_last_not_of(' ') + 1).push_back('\n');
+  }
+  return text;
+}
+
+void print(std::string_view text, int fd) {
+  try {
+    write_all(fd, text, "the output");
+  } catch (const Error&) {
+    if (errno == EPIPE) throw Interrupted{ExitStatus{.signal = SIGPIPE}.shell_code()};
+    throw;
+  }
+}
+
+void copy_logs(Applications& applications, const std::string& id, int fd) {
+  const auto listing = applications.list_logs(id);
+  for (const auto& file : listing.files) {
+    print(printable(
+              fmt::format("==> {} {} on {} <==", file.container_id, to_lower(wire::name_of(file.stream)), file.node)) +
+              "\n",
+          fd);
+    bool open_line = false;
+    for (std::int64_t offset = 0; offset < file.size;) {
+      const auto bytes = applications.read_log(file, offset);
+      if (bytes.empty()) break;
+      print(bytes, fd);
+      offset += std::ssize(bytes);
+      open_line = !bytes.ends_with('\n');
+    }
+    if (open_line) print("\n", fd);
+  }
+  for (const auto& line : listing.missing) fmt::print(stderr, "Some logs are missing: {}\n", printable(line));
+}
+
+void print_json(const json::value& value) { print(json::serialize(value) + "\n"); }
+
+}  // namespace heddle::client

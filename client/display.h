@@ -1,0 +1,54 @@
+// How applications are shown: progress while they run, a summary when they end, tables, and JSON.
+// Names, messages and counters are users' text, and never reach a terminal raw.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/applications.h"
+#include "common/json.h"
+
+namespace heddle::client {
+
+/// A bar on a terminal, and a plain line for each change elsewhere. On stderr.
+class ProgressDisplay {
+ public:
+  ProgressDisplay();
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+  ~ProgressDisplay() { clear(); }
+
+  void show(const wire::ApplicationInfo& info);
+  void clear();
+
+ private:
+  bool terminal_;
+  bool drawn_ = false;
+  TimePoint started_ = Clock::now();
+  TimePoint last_line_ = started_;
+  std::string last_status_;
+};
+
+/// The master's report, or an empty object if it is none.
+json::object report_of(const wire::ApplicationInfo& info);
+/// "" if it is absent or is not a string.
+std::string text_field(const json::object& object, std::string_view name);
+/// Counters, notes and the outcome. `brief` leaves only what went wrong.
+std::string summary(const wire::ApplicationInfo& info, bool brief = false);
+std::string describe(const wire::ApplicationInfo& info);
+
+json::object to_json(const wire::ApplicationInfo& info);
+json::object to_json(const wire::NodeInfo& info);
+std::string state_name(const wire::ApplicationInfo& info);
+/// How long it has run, or ran.
+std::string elapsed(const wire::ApplicationInfo& info);
+
+/// The first row is the heading.
+std::string table(const std::vector<std::vector<std::string>>& rows);
+/// Throws Interrupted if the reader has gone.
+void print(std::string_view text, int fd = 1);
+/// Each stream of each container, as it is, under a heading.
+void copy_logs(Applications& applications, const std::string& id, int fd);
+void print_json(const json::value& value);
+
+}  // namespace heddle::client

@@ -1,0 +1,88 @@
+#include "client/embedded_cluster.h"
+
+#include <cstdlib>
+
+#include "common/crypto.h"
+#include "common/machine.h"
+#include "common/process.h"
+#include "thrift/identity.h"
+
+namespace heddle::client {
+namespace {
+
+File make_private_folder() {
+  const auto base = environment_variable("TMPDIR");
+  auto path = absolute_path(base.empty() ? "/tmp" : base) + "/heddle-XXXXXX";
+  if (::mkdtemp(path.data()) == nullptr)
+    throw_errno("cannot create a folder in {} (set TMPDIR to another)", parent_path(path));
+  File folder(path, O_RDONLY | O_DIRECTORY);
+  folder.try_lock();
+  return folder;
+}
+
+template <class Action>
+void or_warn(Action action) {
+  try {
+    action();
+  } catch (const std::exception& exception) {
+    fmt::print(stderr, "heddle: {}\n", exception.what());
+  }
+}
+
+}  // namespace
+
+EmbeddedCluster::Folder::Folder() : lock_(make_private_folder()) {
+  try {
+    history = History();
+    id = history.begin(path());
+  } catch (const Error& error) {
+    fmt::print(stderr, "heddle: this run's report and logs will not be kept: {}\n", error.what());
+    history = History(path() + "/history");
+    id = history.begin(path());
+  }
+}
+
+EmbeddedCluster::Folder::~Folder() {
+  or_warn([&] {
+    history.end(id);
+    remove_tree(path());
+  });
+}
+
+EmbeddedCluster::EmbeddedCluster(Config config) {
+  auto capacity = machine_resources();
+  capacity.millicores = config.nodes.millicores.value_or(capacity.millicores);
+  capacity.memory = config.nodes.memory.value_or(capacity.memory);
+  // The node cannot fail apart from its ResourceManager, and Ctrl-Z stops both for any time.
+  config.nodes.timeout = 24h * 365;
+  const auto secret = random_bytes(32);
+  nm::Options node{embedded_node, capacity, config.nodes.stop_grace, folder(),
+                   folder_.history.applications_directory()};
+  node.resourcemanager = {address()};
+  node.resourcemanager_for_masters = address();
+  node.token = rpc::make_token(secret, {rpc::Role::node, embedded_node});
+  resourcemanager_.emplace(loop_, rm::Options{std::move(config), folder(), false, secret, folder_.id.cluster_epoch});
+  nodemanager_.emplace(loop_, std::move(node));
+  thread_ = std::thread([this] { serve(); });
+}
+
+void EmbeddedCluster::serve() {
+  try {
+    loop_.run();
+  } catch (const std::exception& exception) {
+    fmt::print(stderr, "heddle: the embedded cluster failed: {}\n", exception.what());
+  }
+  nodemanager_.reset();
+  resourcemanager_.reset();
+}
+
+EmbeddedCluster::~EmbeddedCluster() {
+  loop_.post([this] { nodemanager_->shut_down([this] { loop_.stop(); }); });
+  thread_.join();
+}
+
+void EmbeddedCluster::record(const wire::ApplicationInfo& info) const {
+  or_warn([&] { folder_.history.record(info); });
+}
+
+}  // namespace heddle::client

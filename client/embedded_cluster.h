@@ -1,0 +1,51 @@
+// A private ResourceManager and NodeManager inside one command, on a thread of their own. They speak the same protocols
+// and start the same processes as a real cluster, over Unix sockets in a folder that only this user can enter.
+#pragma once
+
+#include <optional>
+#include <thread>
+
+#include "client/history.h"
+#include "nodemanager/node_manager.h"
+#include "resourcemanager/resource_manager.h"
+
+namespace heddle::client {
+
+class EmbeddedCluster {
+ public:
+  explicit EmbeddedCluster(Config config);
+  /// Ends every container and removes the folder.
+  ~EmbeddedCluster();
+
+  std::string address() const { return rm::local_address(folder_.path()); }
+  const std::string& folder() const { return folder_.path(); }
+  /// A history that cannot be written costs no job its result.
+  void record(const wire::ApplicationInfo& info) const;
+
+ private:
+  /// Locked while it exists, so that a later command can tell whether its owner was killed.
+  class Folder {
+   public:
+    Folder();
+    Folder(const Folder&) = delete;
+    Folder& operator=(const Folder&) = delete;
+    ~Folder();
+
+    const std::string& path() const { return lock_.path(); }
+    History history{""};
+    ApplicationId id;
+
+   private:
+    File lock_;
+  };
+
+  void serve();
+
+  Folder folder_;
+  EventLoop loop_;
+  std::optional<rm::ResourceManager> resourcemanager_;
+  std::optional<nm::NodeManager> nodemanager_;
+  std::thread thread_;
+};
+
+}  // namespace heddle::client

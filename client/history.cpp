@@ -1,0 +1,168 @@
+#include "client/history.h"
+
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "common/process.h"
+#include "nodemanager/log_files.h"
+#include "resourcemanager/resource_manager.h"
+
+namespace heddle::client {
+namespace {
+
+constexpr std::size_t kept_applications = 200;
+constexpr std::string_view record_header = "heddle application 1\n";
+
+std::string state_directory() {
+  if (const auto state = environment_variable("XDG_STATE_HOME"); state.starts_with('/')) return state + "/heddle";
+  const auto home = environment_variable("HOME");
+  if (home.empty()) throw Error(Code::not_found, "set HOME or XDG_STATE_HOME, where Heddle keeps its history.");
+  return home + "/.local/state/heddle";
+}
+
+/// The folder that `link` leads to, if it is there.
+File open_cluster_folder(const std::string& link) {
+  return {Fd(::open(link.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), link};
+}
+
+}  // namespace
+
+History::History() : directory_(state_directory()) {}
+
+ApplicationId History::begin(const std::string& cluster_folder) {
+  make_directories(applications_directory());
+  make_directory(directory_ + "/running");
+  tidy();
+  ApplicationId id{wall_millis(), 1};
+  while (!make_directory(applications_directory() + "/" + id.str())) ++id.cluster_epoch;
+  if (::symlink(cluster_folder.c_str(), link_of(id.str()).c_str()) != 0)
+    throw_errno("cannot create {}", link_of(id.str()));
+  write_file(cluster_folder + "/application", id.str());
+  return id;
+}
+
+void History::tidy() const {
+  std::vector<std::string> running;
+  for (const auto& id : list_directory(directory_ + "/running")) {
+    // The home folder may be shared with hosts whose temporary folders are not.
+    const auto folder = open_cluster_folder(link_of(id));
+    const auto mark = link_of(id) + "/application";
+    if (!folder || !path_exists(mark) || ::flock(folder.fd(), LOCK_SH | LOCK_NB) != 0) {
+      running.push_back(id);
+      continue;
+    }
+    std::error_code gone;
+    const auto target = std::filesystem::read_symlink(link_of(id), gone);
+    if (!gone && read_file(mark) == id) remove_tree(target);
+    end(ApplicationId::parse(id));
+  }
+  const auto ids = list_directory(applications_directory());
+  for (std::size_t i = 0; i + kept_applications <= ids.size(); ++i) {
+    const bool is_ours = ids[i].starts_with("application_");
+    const bool in_use = std::ranges::count(running, ids[i]) > 0 && open_cluster_folder(link_of(ids[i]));
+    if (!is_ours || in_use) continue;
+    remove_tree(applications_directory() + "/" + ids[i]);
+    remove_tree(link_of(ids[i]));
+  }
+}
+
+void History::record(const wire::ApplicationInfo& info) const {
+  write_file(record_file(info.id), std::string(record_header) + rpc::encode(info));
+}
+
+void History::end(const ApplicationId& id) const {
+  if (!path_exists(record_file(id.str()))) remove_tree(applications_directory() + "/" + id.str());
+  remove_tree(link_of(id.str()));
+}
+
+std::vector<std::string> History::recorded_ids() const {
+  if (!path_exists(applications_directory())) return {};
+  auto ids = list_directory(applications_directory());
+  std::erase_if(ids, [&](const std::string& id) { return !path_exists(record_file(id)); });
+  return ids;
+}
+
+std::string History::resolve(const std::string& typed) const {
+  constexpr const char* elsewhere = "For a cluster's applications, give --cluster or set HEDDLE_CLUSTER.";
+  if (typed == "last") {
+    const auto ids = recorded_ids();
+    if (ids.empty()) throw Error(Code::not_found, "no application has run here yet. {}", elsewhere);
+    return ids.back();
+  }
+  auto id = ApplicationId::parse(typed).str();
+  if (!path_exists(record_file(id)))
+    throw Error(Code::not_found, "{} is not in the history at {}. {}", id, directory_, elsewhere);
+  return id;
+}
+
+wire::ApplicationInfo History::read_record(const std::string& id) const {
+  const auto bytes = read_file(record_file(id));
+  wire::ApplicationInfo info;
+  try {
+    if (!bytes.starts_with(record_header)) throw Error(Code::invalid, "it is damaged, or from a newer release");
+    rpc::decode(std::string_view(bytes).substr(record_header.size()), info);
+  } catch (const Error& error) {
+    info = {};
+    info.id = id;
+    info.state = wire::ApplicationState::FAILED;
+    info.message = error.within("cannot read " + record_file(id)).what();
+  }
+  if (!has_ended(info)) {
+    info.state = wire::ApplicationState::KILLED;
+    info.message = "its command was killed, or runs on another host";
+    info.master_pid = 0;
+  }
+  return info;
+}
+
+template <class Ask>
+std::optional<wire::ApplicationInfo> History::ask_cluster(const std::string& id, Ask ask) const {
+  const auto folder = open_cluster_folder(link_of(id));
+  if (!folder) return std::nullopt;
+  try {
+    Cluster cluster(rm::local_address(link_of(id)), rpc::Client::Patience::never);
+    if (auto info = ask(cluster); !has_ended(info)) return info;
+  } catch (const Error& error) {
+    if (error.code() != Code::unavailable) throw;
+  }
+  // Its command writes the record and removes the folder before it lets go of this lock.
+  while (::flock(folder.fd(), LOCK_SH) != 0 && errno == EINTR) {
+  }
+  return std::nullopt;
+}
+
+wire::ApplicationInfo History::get(const std::string& typed, std::int64_t known_version) {
+  const auto id = resolve(typed);
+  const auto live = ask_cluster(id, [&](Cluster& cluster) { return cluster.get(id, known_version); });
+  return live ? *live : read_record(id);
+}
+
+std::vector<wire::ApplicationInfo> History::list(bool unfinished_only, int limit) {
+  std::vector<wire::ApplicationInfo> infos;
+  for (const auto& id : recorded_ids()) {
+    auto info = get(id, 0);
+    info.report.json.clear();
+    if (!unfinished_only || !has_ended(info)) infos.push_back(std::move(info));
+  }
+  if (limit > 0 && std::ssize(infos) > limit) infos.erase(infos.begin(), infos.end() - limit);
+  return infos;
+}
+
+wire::ApplicationInfo History::kill(const std::string& typed) {
+  const auto id = resolve(typed);
+  const auto live = ask_cluster(id, [&](Cluster& cluster) { return cluster.kill(id); });
+  return live ? *live : read_record(id);
+}
+
+wire::LogListing History::list_logs(const std::string& typed) {
+  return nm::LogFiles(applications_directory()).list(ApplicationId::parse(resolve(typed)), embedded_node);
+}
+
+std::string History::read_log(const wire::LogFile& file, std::int64_t offset) {
+  return nm::LogFiles(applications_directory()).read(log_request(file, offset));
+}
+
+}  // namespace heddle::client

@@ -1,0 +1,52 @@
+// What embedded runs leave behind, under $XDG_STATE_HOME/heddle:
+//
+//   applications/<id>/record     its ApplicationInfo, with the report
+//   applications/<id>/*.std*     its containers' output
+//   running/<id>                 a link to its cluster's folder, which is locked for as long as its command lives
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/applications.h"
+#include "common/ids.h"
+
+namespace heddle::client {
+
+/// The name of an embedded cluster's one node.
+inline constexpr const char* embedded_node = "local";
+
+class History final : public Applications {
+ public:
+  History();
+  explicit History(std::string directory) : directory_(std::move(directory)) {}
+
+  std::string applications_directory() const { return directory_ + "/applications"; }
+  /// Reserves an id for a cluster in `cluster_folder`, which the caller has locked. Also removes the oldest entries,
+  /// and what commands that were killed have left.
+  ApplicationId begin(const std::string& cluster_folder);
+  void record(const wire::ApplicationInfo& info) const;
+  /// Forgets the id if nothing was recorded.
+  void end(const ApplicationId& id) const;
+
+  wire::ApplicationInfo get(const std::string& id, std::int64_t known_version) override;
+  std::vector<wire::ApplicationInfo> list(bool unfinished_only, int limit) override;
+  wire::ApplicationInfo kill(const std::string& id) override;
+  wire::LogListing list_logs(const std::string& id) override;
+  std::string read_log(const wire::LogFile& file, std::int64_t offset) override;
+
+ private:
+  std::string record_file(const std::string& id) const { return applications_directory() + "/" + id + "/record"; }
+  std::string link_of(const std::string& id) const { return directory_ + "/running/" + id; }
+  std::vector<std::string> recorded_ids() const;
+  std::string resolve(const std::string& typed) const;
+  wire::ApplicationInfo read_record(const std::string& id) const;
+  /// What `ask` gets from the application's cluster, if that still runs and so does the application.
+  template <class Ask>
+  std::optional<wire::ApplicationInfo> ask_cluster(const std::string& id, Ask ask) const;
+  void tidy() const;
+
+  std::string directory_;
+};
+
+}  // namespace heddle::client

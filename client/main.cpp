@@ -1,0 +1,70 @@
+// One binary: the command line, the daemons, the built-in masters and tasks, and each container's shepherd.
+#include <unistd.h>
+
+#include <csignal>
+
+#include "appmaster/mapreduce/mapreduce_master.h"
+#include "appmaster/shell/shell_master.h"
+#include "client/cli.h"
+#include "client/exit_codes.h"
+#include "client/submit_options.h"
+#include "common/archive.h"
+#include "common/text.h"
+#include "mrruntime/examples/catalog.h"
+#include "nodemanager/file_cache.h"
+#include "nodemanager/shepherd.h"
+
+namespace heddle {
+namespace {
+
+/// The commands that Heddle starts for itself. They skip the command line's parser, which they would only wait for.
+std::optional<int> run_internal(const std::vector<std::string>& words) {
+  if (words.empty()) return std::nullopt;
+  const std::vector<std::string> arguments(words.begin() + 1, words.end());
+  if (words[0] == nm::shepherd_command) {
+    return nm::run_shepherd(nm::ShepherdOptions::from_arguments(arguments), [](const std::vector<std::string>& own) {
+      if (const auto code = run_internal(own)) return *code;
+      auto command_line = own;
+      command_line.insert(command_line.begin(), "heddle");
+      return client::run_cli(command_line);
+    });
+  }
+  if (words[0] == mr::master_command) return mr::run_master();
+  if (words[0] == mr::task_command) return mr::run_tasks(mr::find_builtin);
+  if (words[0] == shell::master_command) return shell::run_master(shell::Task::from_arguments(arguments));
+  if (words[0] != nm::unpack_command) return std::nullopt;
+  try {
+    unpack_here(STDIN_FILENO);
+    return 0;
+  } catch (const Error& error) {
+    fmt::print("{:.1000}", error.what());  // Less than a pipe holds: it is read only after this process ends.
+    return 1;
+  }
+}
+
+/// A closed standard stream would be taken by the next file that is opened, and get what is meant for the stream.
+void open_standard_streams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+}  // namespace
+}  // namespace heddle
+
+int main(int argc, char** argv) {
+  using namespace heddle;
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, children leave no exit status.
+  open_standard_streams();
+  try {
+    const std::vector<std::string> arguments(argv, argv + argc);
+    const auto code = run_internal({arguments.begin() + std::min(argc, 1), arguments.end()});
+    return code ? *code : client::run_cli(arguments);
+  } catch (const client::Interrupted& interrupted) {
+    return interrupted.exit_code;
+  } catch (const std::exception& exception) {
+    std::fprintf(stderr, "heddle: %s\n", printable(exception.what(), true).c_str());
+    return client::exit_code_of(Error::from(exception).code());
+  }
+}

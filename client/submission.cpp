@@ -1,0 +1,139 @@
+#include "client/submission.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "client/display.h"
+#include "common/process.h"
+#include "common/units.h"
+
+namespace heddle::client {
+namespace {
+
+namespace methods = wire::client_protocol;
+
+/// Tasks see the submitter's variables, as they would if they ran here, except for Heddle's own.
+Environment submitter_environment() {
+  auto environment = own_environment();
+  std::erase_if(environment,
+                [](const auto& entry) { return entry.first.empty() || entry.first.starts_with("HEDDLE_"); });
+  return environment;
+}
+
+}  // namespace
+
+Submission::Submission(SubmitOptions options) : options_(std::move(options)) {
+  if (!options_.cluster.empty()) {
+    if (!options_.config.empty()) {
+      throw Error(Code::invalid,
+                  "--config is for an embedded cluster. Give it to `heddle cluster up`, or unset HEDDLE_CLUSTER.");
+    }
+    cluster_ = Cluster::in_directory(options_.cluster);
+  } else {
+    auto config = options_.config.empty() ? Config() : Config::parse(read_file(options_.config), options_.config);
+    if (options_.detach) fork_to_background();
+    cluster_ = std::make_unique<Cluster>(embedded_.emplace(std::move(config)).address(), rpc::Client::Patience::never);
+    take_signals();
+    cluster_->nodes({embedded_node}, 30s);
+  }
+  reserved_ = cluster_->call(methods::new_application, {}).response;
+}
+
+Submission::~Submission() = default;
+
+void Submission::fork_to_background() {
+  auto pipe = make_pipe();
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("cannot start a process");
+  if (child == 0) return void(announcement_ = std::move(pipe.write));
+  pipe.write.reset();
+  // The child says the id once it has submitted. If it fails before that, it prints why and its exit code is ours.
+  const auto id = read_all(pipe.read.get(), "a pipe");
+  int status = 0;
+  if (id.empty()) ::waitpid(child, &status, 0);
+  print(id);
+  ::_exit(ExitStatus::from_wait(status).shell_code());
+}
+
+void Submission::announce_and_detach() {
+  if (!announcement_) return print(id() + "\n");
+  ::setsid();
+  const File nowhere("/dev/null", O_RDWR);
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(nowhere.fd(), fd);
+  write_all(announcement_.get(), id() + "\n", "a pipe");
+  announcement_.reset();
+}
+
+std::int64_t Submission::default_memory(std::int64_t millicores) const {
+  const auto per_core = cluster_info().memory_per_core > 0 ? cluster_info().memory_per_core : gib;
+  const auto share = static_cast<double>(per_core / mib) * std::min(static_cast<double>(millicores) / 1000, 1e6);
+  return std::max<std::int64_t>(static_cast<std::int64_t>(share), 1) * mib;
+}
+
+void Submission::take_signals() {
+  if (signals_) return;
+  // A dropped terminal leaves a job on a real cluster running. An embedded one goes with its command.
+  const auto on_signal = [this](int signal) { interrupt(signal); };
+  const bool hangs_up = embedded_ && std::signal(SIGHUP, SIG_IGN) != SIG_IGN;
+  hangs_up ? signals_.emplace(cluster_->loop(), std::initializer_list<int>{SIGINT, SIGTERM, SIGHUP}, on_signal)
+           : signals_.emplace(cluster_->loop(), std::initializer_list<int>{SIGINT, SIGTERM}, on_signal);
+}
+
+void Submission::interrupt(int signal) {
+  giving_up_ = signal_ != 0 && signal == SIGINT;
+  if (signal_ == 0) signal_ = signal;
+  if (!submitted_) return;
+  wire::KillRequest request;
+  request.application_id = id();
+  cluster_->client().call(methods::kill_application, request, {}, [](auto&) {});
+}
+
+std::optional<int> Submission::interrupted_code() const {
+  return signal_ == 0 ? std::nullopt : std::optional(ExitStatus{.signal = signal_}.shell_code());
+}
+
+void Submission::submit(wire::Submission submission, const Shipment& shipment) {
+  submission.application_id = id();
+  if (!options_.queue.empty()) submission.queue = options_.queue;
+  if (!options_.name.empty()) submission.name = options_.name;
+  submission.files = shipment.files();
+  submission.master.environment = submitter_environment();
+  shipment.stage(*cluster_, id());
+  take_signals();
+  cluster_->loop().poll();
+  if (const auto code = interrupted_code()) throw Interrupted{*code};
+  const auto info = cluster_->call(methods::submit_application, submission, {poll_deadline}).response;
+  submitted_ = true;
+  if (embedded_) embedded_->record(info);
+  if (signal_ != 0) interrupt(0);
+  if (options_.detach) announce_and_detach();
+}
+
+wire::ApplicationInfo Submission::follow(const std::function<void(const wire::ApplicationInfo&)>& on_update) {
+  wire::ApplicationInfo latest;
+  Lifetime following;
+  std::function<void()> poll = [&] {
+    wire::GetApplicationRequest request;
+    request.application_id = id();
+    request.known_version = latest.version;
+    request.wait_millis = poll_millis;
+    cluster_->client().call(methods::get_application, request, {poll_deadline}, following.guard([&](auto& result) {
+      if (result.error) throw cluster_->explained(*result.error);
+      latest = std::move(result.response);
+      if (!has_ended(latest)) poll();
+      on_update(latest);
+    }));
+  };
+  poll();
+  cluster_->loop().run_until([&] { return has_ended(latest) || giving_up_; });
+  if (!has_ended(latest)) {
+    if (!embedded_) fmt::print(stderr, "\nStopped waiting. See how it ends with: heddle app wait {}\n", id());
+    throw Interrupted{interrupted_code().value_or(1)};
+  }
+  if (embedded_) embedded_->record(latest);
+  return latest;
+}
+
+}  // namespace heddle::client

@@ -1,0 +1,11 @@
+# What the MapReduce master shares with tasks and clients.
+heddle_part(heddle_job FOLDERS job USES heddle_thrift)
+target_include_directories(heddle_job PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                             $<INSTALL_INTERFACE:include>)
+target_compile_features(heddle_job PUBLIC cxx_std_20)
+
+# What a job program links.
+heddle_part(heddle_runtime FOLDERS api formats sort task USES heddle_job ${LIB_lz4} ${LIB_zstd} ${LIB_z} ${LIB_bz2}
+                                                              ${LIB_xxhash})
+
+heddle_part(heddle_builtin_jobs FOLDERS examples streaming USES heddle_runtime ${LIB_re2})

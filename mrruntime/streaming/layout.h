@@ -1,0 +1,79 @@
+// How a Streaming key and value become a record whose bytes sort as the job asks.
+//
+//   sort key:  [the comparator's fields]  the key, delimited  [the value, if values are sorted]
+//   value:     [the size of those fields]                     [the value, if they are not]
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "heddle/encoding.h"
+#include "heddle/text.h"
+#include "mrruntime/sort/record.h"
+#include "mrruntime/streaming/key_fields.h"
+
+namespace heddle::streaming {
+
+using Pair = std::pair<std::string_view, std::string_view>;
+
+/// Cuts a script's line into key and value.
+struct LineCut {
+  std::string separator = "\t";
+  /// The key ends at this separator. With fewer, or with 0, the whole line is the key.
+  std::int64_t key_fields = 1;
+
+  Pair operator()(std::string_view line) const {
+    std::size_t at = 0;
+    for (auto left = key_fields; left > 0; at += separator.size()) {
+      at = separator.size() == 1 ? line.find(separator[0], at) : line.find(separator, at);
+      if (at == std::string_view::npos) break;
+      if (--left == 0) return {line.substr(0, at), line.substr(at + separator.size())};
+    }
+    return {line, {}};
+  }
+};
+
+class Layout {
+ public:
+  struct Options {
+    std::optional<KeyFields> comparator;
+    bool sorts_values = true;
+  };
+
+  /// `options` must outlive this.
+  explicit Layout(const Options& options) : options_(options) {}
+
+  void add(const Pair& pair, mr::RecordSink& sink) {
+    key_.clear();
+    auto value = options_.sorts_values ? std::string_view() : pair.second;
+    if (options_.comparator) {
+      options_.comparator->encode(pair.first, key_);
+      value_.clear();
+      Encoding<std::size_t>::write(value_, key_.size(), false);
+      value_.append(value);
+      value = value_.bytes();
+    }
+    key_.append_delimited(pair.first);
+    if (options_.sorts_values) key_.append(pair.second);
+    sink.add(key_.bytes(), value);
+  }
+
+  /// Valid until the next call.
+  Pair read(std::string_view key, std::string_view value) {
+    if (options_.comparator) {
+      key.remove_prefix(Encoding<std::size_t>::read(decoder_.reset(value), false));
+      value = decoder_.rest();
+    }
+    const auto original = decoder_.reset(key).take_delimited();
+    return {original, options_.sorts_values ? decoder_.rest() : value};
+  }
+
+ private:
+  const Options& options_;
+  Encoder key_;
+  Encoder value_;
+  Decoder decoder_;
+};
+
+}  // namespace heddle::streaming

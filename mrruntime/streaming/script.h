@@ -1,0 +1,64 @@
+// Runs one of a job's commands. One loop feeds its input and takes its output and its stderr, so none can block the
+// others, and the command's exit code alone decides whether it failed.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "mrruntime/streaming/workspace.h"
+
+namespace heddle::streaming {
+
+class Script {
+ public:
+  /// The next bytes of input, valid until the next call. Empty at the end.
+  using Feed = std::function<std::string_view()>;
+  /// Whole lines, with their endings. The very last may have none.
+  using Take = std::function<void(std::string_view)>;
+
+  /// `role` is "mapper", "combiner" or "reducer". A lone | before the name of a program makes a pipeline.
+  Script(const Workspace& workspace, std::string role, std::string command);
+  ~Script();
+
+  /// Throws ScriptFailure if it fails.
+  void run(const Feed& feed, const Take& take);
+
+ private:
+  struct Process {
+    Child child;
+    std::optional<ExitStatus> status;
+  };
+
+  void start();
+  Child start_one(std::vector<std::string> words, const std::vector<int>& descriptors) const;
+  std::optional<std::string> locate(const std::string& name) const;
+  void pump(const Feed& feed, const Take& take);
+  bool should_wait_on(Duration silence);
+  void write_input(const Feed& feed);
+  void read_output(const Take& take);
+  void read_errors();
+  void handle_error_line(std::string_view line);
+  void check_exit() const;
+  bool running() const;
+
+  const Workspace& workspace_;
+  mr::Attempt& task_;
+  std::string role_;
+  std::string command_;
+  std::string reporter_prefix_;
+  std::vector<Process> processes_;
+
+  Fd input_;
+  std::string_view unwritten_;
+  Fd output_;
+  mr::Buffer lines_;
+  std::size_t unfinished_ = 0;
+  Fd errors_;
+  std::string error_line_;
+  std::string tail_;
+  std::int64_t logged_ = 0;
+  bool misreported_ = false;
+};
+
+}  // namespace heddle::streaming

@@ -1,0 +1,272 @@
+#include "mrruntime/task/attempt.h"
+
+#include <sys/resource.h>
+
+#include "common/text.h"
+#include "mrruntime/job/commit.h"
+#include "mrruntime/job/files.h"
+#include "mrruntime/sort/partitioners.h"
+#include "mrruntime/task/shuffle.h"
+
+namespace heddle::mr {
+namespace {
+
+using Outcome = wire::TaskOutcome;
+
+constexpr Duration report_interval = 100ms;
+constexpr std::size_t max_printed = 64 * kib;
+constexpr std::size_t max_shown = 200;
+/// A reducer's progress: this much for gathering, and the rest for reducing.
+constexpr double shuffle_share = 1.0 / 3;
+
+std::int64_t peak_memory() {
+  std::int64_t peak = 0;
+  for (const auto who : {RUSAGE_SELF, RUSAGE_CHILDREN}) {
+    rusage usage{};
+    ::getrusage(who, &usage);
+    peak += usage.ru_maxrss * kib;
+  }
+  return peak;
+}
+
+}  // namespace
+
+Attempt::Attempt(Container& container, const Job& job, const wire::TaskAssignment& task)
+    : container_(container),
+      stage_(job.stages().at(task.stage)),
+      task_(task),
+      settings_(job.settings()),
+      tuning_(settings_),
+      memory_(container.environment.size.memory, tuning_, stage_.folds && task.reducers > 0,
+              static_cast<bool>(stage_.combine)),
+      next_report_(Clock::now() + report_interval) {
+  result_.attempt_id = task.attempt_id;
+}
+
+wire::TaskResult Attempt::run() {
+  try {
+    task_.name.is_map ? run_map() : run_reduce();
+    close_outputs();
+    result_.counters = counters_.all();
+    if (auto note = counters_.note(); !note.empty()) add_note(std::move(note));
+  } catch (const std::exception& exception) {
+    describe_failure(exception);
+  }
+  result_.peak_memory_bytes = peak_memory();
+  return std::move(result_);
+}
+
+void Attempt::describe_failure(const std::exception& exception) {
+  const auto code = Error::from(exception).code();
+  const bool lasting =
+      dynamic_cast<const BadInput*>(&exception) != nullptr || code == Code::invalid || code == Code::limit;
+  result_.outcome = lasting ? Outcome::FAILED_FOR_GOOD : Outcome::FAILED;
+  constexpr std::size_t longest = 4 * kib;
+  result_.message = std::string_view(exception.what()).substr(0, longest);
+  if (!input().path.empty()) result_.input = describe(input());
+  if (const auto* script = dynamic_cast<const ScriptFailure*>(&exception)) result_.stderr_tail = script->stderr_tail;
+  if (dynamic_cast<const Abandoned*>(&exception) != nullptr) result_.outcome = Outcome::ABANDONED;
+  if (const auto* damage = dynamic_cast<const DamagedRun*>(&exception); damage != nullptr && damage->origin >= 0) {
+    result_.outcome = Outcome::ABANDONED;
+    auto& bad = result_.bad_outputs.emplace_back();
+    bad.position = damage->origin;
+    bad.reason = result_.message;
+  }
+}
+
+/// Within one node the page cache is quicker than any codec.
+Compression Attempt::shuffle_codec() const {
+  return tuning_.compress_map_output.value_or(container_.request.nodes > 1) ? tuning_.map_output_codec
+                                                                            : Compression::none;
+}
+
+MergeLimits Attempt::merge_limits() const {
+  return {tuning_.merge_factor, memory_.merge, container_.environment.scratch_directory,
+          tuning_.compress_map_output.value_or(false) ? tuning_.map_output_codec : Compression::none};
+}
+
+void Attempt::run_map() {
+  bytes_in_all_ = task_.split.size;
+  if (task_.reducers > 0) {
+    MapOutput::Options options{task_.reducers, make_partitioner(stage_, task_.reducers, task_.cuts)};
+    if (stage_.combine)
+      options.combine = [this](auto& sorted, auto& combined) { stage_.combine(*this, sorted, combined); };
+    options.buffer_size = memory_.sort;
+    options.combined_buffer_size = memory_.combined;
+    options.record_limit = memory_.record_limit;
+    options.merge = merge_limits();
+    map_output_.emplace(std::move(options), container_.buffers);
+  }
+  stage_.inputs.at(task_.split.input).map(*this, {task_.split.data, task_.split.size, task_.split.label, {}});
+  if (!input().path.empty()) counter(input_group, "Bytes Read") += bytes_done_;
+  set_input({});
+  if (map_output_) write_map_output();
+}
+
+void Attempt::write_map_output() {
+  auto& file = container_.shuffle_file;
+  // Something else may have removed or shortened the file, and a map that runs again must not land in it.
+  if (!file || !path_exists(file.path()) || file.size() < container_.shuffle_size) {
+    const auto& environment = container_.environment;
+    make_directory(environment.shuffle_directory);
+    file = File(
+        fmt::format("{}/{}.{}", environment.shuffle_directory, environment.container_id, ++container_.shuffle_files),
+        O_WRONLY | O_CREAT | O_EXCL);
+    container_.shuffle_size = 0;
+  }
+  const auto start = container_.shuffle_size;
+  auto end = start;
+  RunWriter out([&](std::string_view bytes) { file.write_at(std::exchange(end, end + std::ssize(bytes)), bytes); },
+                start, shuffle_codec());
+  result_.index_offset = map_output_->finish(out);
+  container_.shuffle_size = out.flush();
+  result_.shuffle_file = base_name(file.path());
+  result_.digest = static_cast<std::int64_t>(out.digest());
+
+  const auto& counts = map_output_->counts();
+  framework_counter("Map output bytes") += counts.bytes;
+  framework_counter("Map output materialized bytes") += result_.index_offset - start;
+  framework_counter("Spilled Records") += counts.spilled_records;
+  framework_counter("Combine input records") += counts.combine_inputs;
+  framework_counter("Combine output records") += counts.combine_outputs;
+}
+
+void Attempt::run_reduce() {
+  container_.buffers = {};  // A map may have borrowed this container.
+  auto runs = Shuffle(container_.loop, container_.master, container_.shuffle_nodes,
+                      {task_, tuning_, memory_.fetched, container_.environment.scratch_directory,
+                       [this](double share) { report(share * shuffle_share); }})
+                  .gather();
+  const auto size_of = [](const std::vector<Run>& some) {
+    std::int64_t size = 0;
+    for (const auto& run : some) size += run.extent.length;
+    return size;
+  };
+  framework_counter("Reduce shuffle bytes") += size_of(runs);
+  framework_counter("Shuffled Maps ") += task_.maps;
+  runs = merge_down(std::move(runs), merge_limits(), framework_counter("Spilled Records"));
+  bytes_in_all_ = size_of(runs);
+  Merger sorted(std::move(runs), [this](std::int64_t bytes) { advance(bytes); });
+  stage_.reduce(*this, sorted);
+  framework_counter("Reduce input records") += sorted.records();
+}
+
+void Attempt::close_outputs() {
+  for (auto& [name, part] : parts_) counter(output_group, "Bytes Written") += part.close();
+  if (next_stage_) {
+    const auto extent = next_stage_->end_run();
+    next_stage_->flush();
+    next_stage_file_->close();
+    result_.next_stage_bytes = extent.length;
+  }
+  if (!has_folder_) return;
+  auto& files = storage::file_system(task_.output_folder);
+  for (auto& name : files.list(task_.output_folder)) {
+    if (name == next_stage_file) continue;
+    if (!parts_.contains(name)) files.sync(fmt::format("{}/{}", task_.output_folder, name));  // A script's own file.
+    result_.files.push_back(std::move(name));
+  }
+}
+
+const std::string& Attempt::output_folder() {
+  const auto& folder = task_.output_folder;
+  if (has_folder_) return folder;
+  try {
+    storage::file_system(folder).make_directory(folder);
+  } catch (const Error& error) {
+    if (error.code() != Code::not_found) throw;
+    throw Error(Code::invalid, "{} cannot see {}. The output must be on a path that all nodes share.",
+                container_.environment.node_name, parent_path(folder));
+  }
+  has_folder_ = true;
+  return folder;
+}
+
+OutputFile& Attempt::create_output(const std::string& name, const std::string& ending) {
+  // Stages that share a named output would otherwise share a file name.
+  const auto step = name != "part" && task_.name.step > 0 ? fmt::format("-{}", task_.name.step + 1) : "";
+  return create_part(fmt::format("{}{}-{}-{:05}{}", name, step, task_.name.is_map ? 'm' : 'r', index(), ending));
+}
+
+OutputFile& Attempt::create_part(const std::string& name) {
+  const auto full_name = fmt::format("{}{}", name, ending_of(tuning_.output_codec));
+  if (!is_plain_name(full_name) || parts_.contains(full_name)) {
+    throw Error(Code::invalid, "'{}' cannot name another output file.", full_name);
+  }
+  return parts_.try_emplace(full_name, fmt::format("{}/{}", output_folder(), full_name), tuning_.output_codec)
+      .first->second;
+}
+
+RecordSink* Attempt::next_stage() {
+  if (!task_.feeds_later_stage) return nullptr;
+  if (!next_stage_) {
+    const auto path = fmt::format("{}/{}", output_folder(), next_stage_file);
+    next_stage_file_ = storage::file_system(path).create(path);
+    next_stage_.emplace([this](std::string_view bytes) { next_stage_file_->write(bytes); }, 0, shuffle_codec());
+  }
+  return &*next_stage_;
+}
+
+RecordStream& Attempt::open_earlier_output(const Split& split) {
+  const std::shared_ptr<storage::Reader> file = storage::file_system(split.data).open(split.data);
+  Run run{[file](std::int64_t offset, char* into, std::size_t size) { return file->read_at(offset, into, size); },
+          {0, split.size, INT32_MAX}};
+  return earlier_output_.emplace(std::move(run), [this](std::int64_t bytes) { advance(bytes); });
+}
+
+std::int64_t Attempt::previous_counter(const std::string& group, const std::string& name) const {
+  return counter_value(task_.previous_counters, group, name);
+}
+
+std::string Attempt::side_file(const std::string& name) const {
+  if (!container_.request.local_files.contains(name)) {
+    throw Error(Code::invalid, "no file was shipped as '{}'. Add it with --file.", name);
+  }
+  return container_.environment.files_directory + "/" + name;
+}
+
+void Attempt::print(std::string_view text) {
+  if (result_.printed.size() + text.size() > max_printed) {
+    throw Error(Code::limit, "the job printed more than {}. Use write() for a result of that size.",
+                format_bytes(max_printed));
+  }
+  result_.printed += text;
+}
+
+void Attempt::note_large_group(std::string_view key, std::int64_t records) {
+  if (!task_.name.is_map && records > result_.largest_key_records) {
+    result_.largest_key = key.substr(0, max_shown);
+    result_.largest_key_records = records;
+  }
+}
+
+void Attempt::advance(std::int64_t bytes) {
+  bytes_done_ += bytes;
+  const auto share =
+      bytes_in_all_ > bytes_done_ ? static_cast<double>(bytes_done_) / static_cast<double>(bytes_in_all_) : 1;
+  report(task_.name.is_map ? share : shuffle_share + share * (1 - shuffle_share));
+}
+
+void Attempt::set_status(std::string_view status) {
+  status_ = status.substr(0, max_shown);
+  report(fraction_);
+}
+
+void Attempt::report(double fraction) {
+  fraction_ = fraction;
+  const auto now = Clock::now();
+  if (now < next_report_) return;
+  next_report_ = now + report_interval;
+  container_.loop.poll();
+  if (container_.reporting) return;
+  wire::TaskProgress progress;
+  progress.attempt_id = task_.attempt_id;
+  progress.fraction = fraction;
+  progress.status = status_;
+  container_.reporting = true;
+  container_.master.call(wire::task_protocol::report_progress, progress,
+                         [&container = container_](const wire::Empty&) { container.reporting = false; });
+  container_.loop.poll();
+}
+
+}  // namespace heddle::mr

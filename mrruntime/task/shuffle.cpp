@@ -1,0 +1,209 @@
+#include "mrruntime/task/shuffle.h"
+
+#include <algorithm>
+
+namespace heddle::mr {
+namespace {
+
+constexpr std::int64_t call_size = mib;
+constexpr std::size_t ranges_per_call = 1024;
+/// One call's bytes are on their way while those of the last are being stored.
+constexpr int calls_per_node = 2;
+
+ReadAt reading_memory(std::shared_ptr<Buffer> memory) {
+  return [memory = std::move(memory)](std::int64_t offset, char* into, std::size_t size) {
+    std::memcpy(into, memory->data() + offset, size);
+    return size;
+  };
+}
+
+}  // namespace
+
+Shuffle::Shuffle(EventLoop& loop, MasterLink& master, ShuffleNodes& nodes, Options options)
+    : loop_(loop),
+      master_(master),
+      nodes_(nodes),
+      options_(std::move(options)),
+      positions_(options_.task.maps, -1),
+      runs_(options_.task.maps),
+      unannounced_(options_.task.maps),
+      missing_(options_.task.maps),
+      spill_file_(options_.spill_directory, Compression::none) {}
+
+std::vector<Run> Shuffle::gather() {
+  while (true) {
+    for (; !news_.empty(); news_.pop_front()) learn(news_.front());
+    if (missing_ == 0) return std::move(runs_);
+    if ((unannounced_ > 0 && !master_asked_) || !bad_outputs_.empty()) ask_master();
+    fetch_more();
+    changed_ = false;
+    options_.on_progress(1 - static_cast<double>(missing_) / options_.task.maps);
+    loop_.run_until([this] { return changed_; });
+  }
+}
+
+void Shuffle::ask_master() {
+  wire::MapOutputsRequest request;
+  request.attempt_id = options_.task.attempt_id;
+  request.known_outputs = known_outputs_;
+  request.known_files = static_cast<std::int32_t>(files_.size());
+  request.bad_outputs = std::exchange(bad_outputs_, {});
+  master_asked_ = true;
+  // Only the newest call counts, since an older one's answer would be repeated in it.
+  master_.call(wire::task_protocol::map_outputs, request,
+               lifetime_.guard([this, number = ++master_calls_](wire::MapOutputs news) {
+                 if (number != master_calls_) return;
+                 master_asked_ = false;
+                 changed_ = true;
+                 news_.push_back(std::move(news));
+               }));
+}
+
+void Shuffle::learn(const wire::MapOutputs& news) {
+  if (news.abandon) throw Abandoned();
+  files_.insert(files_.end(), news.files.begin(), news.files.end());
+  for (std::size_t i = 0; i < news.maps.size(); ++i) {
+    Segment segment{news.maps[i], known_outputs_++, news.file_numbers.at(i), news.index_offsets.at(i)};
+    // If a map ran again and gave other records, the master starts this reducer again too.
+    if (segment.map < 0 || runs_.at(segment.map).origin >= 0) continue;
+    if (std::exchange(positions_[segment.map], segment.position) < 0) --unannounced_;
+    if (segment.file < 0) {
+      arrived(segment, {});  // It failed, and the job may leave it out.
+    } else if (const auto file = nodes_.open_local(files_.at(segment.file))) {
+      read_local(segment, file);
+    } else {
+      remote_[files_[segment.file].shuffle_address].waiting.push_back(std::make_shared<Segment>(segment));
+    }
+  }
+}
+
+std::int64_t Shuffle::entry_offset(const Segment& segment) const {
+  return segment.index_offset + options_.task.name.index * static_cast<std::int64_t>(sizeof(IndexEntry));
+}
+
+std::optional<Extent> Shuffle::checked_extent(Segment& segment, std::string_view entry) {
+  IndexEntry read;
+  entry.copy(reinterpret_cast<char*>(&read), sizeof read);
+  if (entry.size() == sizeof read && read.is_valid_for(options_.task.name.index)) return read.extent;
+  fail(segment, "its index is damaged");
+  return std::nullopt;
+}
+
+void Shuffle::read_local(Segment& segment, const std::shared_ptr<const File>& file) {
+  std::array<char, sizeof(IndexEntry)> entry{};
+  std::size_t count = 0;
+  try {
+    count = file->read_at(entry_offset(segment), entry.data(), entry.size());
+  } catch (const Error& error) {
+    return fail(segment, error.what());
+  }
+  if (const auto extent = checked_extent(segment, {entry.data(), count})) arrived(segment, {reading(file), *extent});
+}
+
+/// Takes the nodes in turn, so that all reducers do not queue at one.
+void Shuffle::fetch_more() {
+  std::erase_if(remote_, [](const auto& entry) { return entry.second.waiting.empty() && entry.second.calls == 0; });
+  const auto most = std::clamp<std::int64_t>(options_.memory / 4 / call_size, 1, options_.tuning.parallel_fetches);
+  for (std::size_t idle = 0; calls_ < most && idle < remote_.size();) {
+    auto node = remote_.upper_bound(last_served_);
+    if (node == remote_.end()) node = remote_.begin();
+    last_served_ = node->first;
+    const bool ready = !node->second.waiting.empty() && node->second.calls < calls_per_node;
+    if (ready) fetch_from(node->first);
+    idle = ready ? 0 : idle + 1;
+  }
+}
+
+void Shuffle::fetch_from(const std::string& address) {
+  auto& node = remote_.at(address);
+  node.client = nodes_.client(files_[node.waiting.front()->file]);
+  wire::ReadRangesRequest request;
+  std::vector<Piece> pieces;
+  for (auto room = call_size; room > 0 && !node.waiting.empty() && pieces.size() < ranges_per_call;) {
+    const auto segment = node.waiting.front();
+    auto& range = request.ranges.emplace_back();
+    range.name = files_[segment->file].name;
+    if (segment->extent) {
+      range.offset = segment->extent->offset + segment->asked;
+      range.length = std::min(room, segment->extent->length - segment->asked);
+      pieces.push_back({segment, std::exchange(segment->asked, segment->asked + range.length), range.length});
+    } else {
+      range.offset = entry_offset(*segment);
+      range.length = sizeof(IndexEntry);
+      pieces.push_back({segment, -1, range.length});
+    }
+    room -= range.length;
+    if (!segment->extent || segment->failed || segment->asked == segment->extent->length) node.waiting.pop_front();
+  }
+  ++calls_;
+  ++node.calls;
+  node.client->call(wire::shuffle_protocol::read_shuffle_ranges, request, {options_.tuning.fetch_timeout},
+                    lifetime_.guard([this, address, pieces = std::move(pieces)](auto& result) {
+                      --calls_;
+                      changed_ = true;
+                      auto& source = remote_.at(address);
+                      --source.calls;
+                      std::string_view bytes = result.attachment.bytes;
+                      for (std::size_t i = 0; i < pieces.size(); ++i) {
+                        const std::string problem = result.error ? result.error->what() : result.response.errors.at(i);
+                        if (!problem.empty()) {
+                          fail(*pieces[i].segment, problem);
+                          continue;
+                        }
+                        receive(pieces[i], bytes.substr(0, pieces[i].length));
+                        bytes.remove_prefix(std::min<std::size_t>(bytes.size(), pieces[i].length));
+                      }
+                      // Waiting for a dead node once is enough.
+                      if (!result.error) return;
+                      for (const auto& segment : std::exchange(source.waiting, {}))
+                        fail(*segment, result.error->what());
+                    }));
+}
+
+void Shuffle::allot(Segment& segment) {
+  const auto length = segment.extent->length;
+  if (memory_used_ + length > options_.memory / 4 * 3) return void(segment.spill_offset = spill_file_.reserve(length));
+  memory_used_ += length;
+  segment.memory = std::make_shared<Buffer>();
+  segment.memory->reserve(length);
+}
+
+void Shuffle::receive(const Piece& piece, std::string_view bytes) {
+  auto& segment = *piece.segment;
+  if (segment.failed) return;
+  if (piece.offset < 0) {
+    segment.extent = checked_extent(segment, bytes);
+    if (!segment.extent) return;
+    if (segment.extent->length == 0) return arrived(segment, {});
+    allot(segment);
+    return remote_.at(files_[segment.file].shuffle_address).waiting.push_back(piece.segment);
+  }
+  if (std::ssize(bytes) != piece.length) return fail(segment, "its node sent too few bytes");
+  if (segment.memory) {
+    bytes.copy(segment.memory->data() + piece.offset, bytes.size());
+  } else {
+    spill_file_.file()->write_at(segment.spill_offset + piece.offset, bytes);
+  }
+  if ((segment.received += piece.length) < segment.extent->length) return;
+  const Extent stored{segment.spill_offset, segment.extent->length, segment.extent->largest_block};
+  arrived(segment, segment.memory ? Run{reading_memory(segment.memory), stored} : spill_file_.run(stored));
+}
+
+void Shuffle::arrived(const Segment& segment, Run run) {
+  if (positions_[segment.map] != segment.position) return;
+  run.origin = segment.position;
+  runs_[segment.map] = std::move(run);
+  --missing_;
+}
+
+void Shuffle::fail(Segment& segment, const std::string& reason) {
+  if (std::exchange(segment.failed, true) || positions_[segment.map] != segment.position) return;
+  positions_[segment.map] = -1;
+  ++unannounced_;
+  nodes_.forget(files_[segment.file]);
+  auto& bad = bad_outputs_.emplace_back();
+  bad.position = segment.position;
+  bad.reason = reason;
+}
+
+}  // namespace heddle::mr

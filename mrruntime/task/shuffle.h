@@ -1,0 +1,103 @@
+// Gathers one reducer's part of every map's output, as the maps finish.
+//
+// Output on this node is read in place, through a descriptor. That of other nodes is fetched, many ranges a call and
+// from several nodes at once: first each index entry, then the run that it points to. Runs stay in memory while they
+// fit, and the rest go to one local file.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "mrruntime/job/memory.h"
+#include "mrruntime/sort/map_output.h"
+#include "mrruntime/task/master_link.h"
+#include "mrruntime/task/shuffle_nodes.h"
+
+namespace heddle::mr {
+
+/// The master needs this reducer's room for a map.
+struct Abandoned : std::exception {};
+
+class Shuffle {
+ public:
+  struct Options {
+    const wire::TaskAssignment& task;
+    const Tuning& tuning;
+    std::int64_t memory;
+    std::string spill_directory;
+    /// Told the share of maps whose output has arrived.
+    std::function<void(double)> on_progress;
+  };
+
+  Shuffle(EventLoop& loop, MasterLink& master, ShuffleNodes& nodes, Options options);
+
+  /// Returns one run for each map, in the maps' order.
+  std::vector<Run> gather();
+
+ private:
+  /// One map's output, from its announcement until it has arrived or failed.
+  struct Segment {
+    int map = 0;
+    int position = 0;
+    int file = 0;
+    std::int64_t index_offset = 0;
+    std::optional<Extent> extent;  ///< In the map's file, once the index entry has come.
+    std::int64_t asked = 0;
+    std::int64_t received = 0;
+    std::shared_ptr<Buffer> memory;  ///< If null, it goes to the spill file.
+    std::int64_t spill_offset = 0;
+    bool failed = false;
+  };
+  struct Piece {
+    std::shared_ptr<Segment> segment;
+    std::int64_t offset;  ///< Within its run; -1 for its index entry.
+    std::int64_t length;
+  };
+  struct Node {
+    std::deque<std::shared_ptr<Segment>> waiting;
+    int calls = 0;
+    std::shared_ptr<rpc::Client> client;
+  };
+
+  void ask_master();
+  void learn(const wire::MapOutputs& news);
+  void read_local(Segment& segment, const std::shared_ptr<const File>& file);
+  void fetch_more();
+  void fetch_from(const std::string& address);
+  void allot(Segment& segment);
+  void receive(const Piece& piece, std::string_view bytes);
+  std::optional<Extent> checked_extent(Segment& segment, std::string_view entry);
+  void arrived(const Segment& segment, Run run);
+  void fail(Segment& segment, const std::string& reason);
+  std::int64_t entry_offset(const Segment& segment) const;
+
+  EventLoop& loop_;
+  MasterLink& master_;
+  ShuffleNodes& nodes_;
+  Options options_;
+
+  std::vector<wire::ShuffleLocation> files_;
+  int known_outputs_ = 0;
+  std::deque<wire::MapOutputs> news_;
+  std::vector<wire::BadOutput> bad_outputs_;
+  std::int64_t master_calls_ = 0;
+  bool master_asked_ = false;
+  bool changed_ = false;
+
+  /// By map: the position of the output being gathered, or -1.
+  std::vector<int> positions_;
+  std::vector<Run> runs_;
+  int unannounced_;
+  int missing_;
+
+  std::map<std::string, Node> remote_;  ///< By address.
+  std::string last_served_;
+  int calls_ = 0;
+  std::int64_t memory_used_ = 0;
+  SpillFile spill_file_;
+  Lifetime lifetime_;
+};
+
+}  // namespace heddle::mr
