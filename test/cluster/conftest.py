@@ -1,0 +1,118 @@
+"""Gives each test a folder of its own to work in, and checks afterwards that Heddle left nothing behind."""
+
+import contextlib
+import ctypes
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import BINARY, Cluster, Heddle, command_of, descendants, kill, wait_until  # noqa: E402
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def pytest_sessionstart():
+    if not BINARY.is_file():
+        raise pytest.UsageError(f"{BINARY} does not exist. Build it, or set HEDDLE_BINARY.")
+    # Orphans become this process's children, so no daemon or task can hide from `descendants`.
+    assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+
+
+def expect_none(find_leftovers):
+    """Clean-up may trail the command that caused it, so this waits for it."""
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: not find_leftovers(), "nothing is left")
+        return
+    assert find_leftovers() == []
+
+
+def end_descendants():
+    while remaining := descendants(os.getpid()):
+        for pid in remaining:
+            kill(pid)
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    if (yield).get_result().outcome != "passed":
+        item.cut_short = True
+
+
+def ran_to_its_end(request):
+    """A test that stopped half way may leave anything, and is only cleared away."""
+    return not getattr(request.node, "cut_short", False)
+
+
+@pytest.fixture(autouse=True)
+def environment(request, tmp_path, monkeypatch):
+    """The variables for Heddle's commands. The test runs in an empty folder."""
+    work, temporary, state = (tmp_path / name for name in ("work", "tmp", "state"))
+    for folder in (work, temporary, state):
+        folder.mkdir()
+    monkeypatch.chdir(work)
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("HEDDLE_")}
+    yield inherited | {"TMPDIR": str(temporary), "XDG_STATE_HOME": str(state), "LC_ALL": "C"}
+
+    def leftovers():
+        files = [*temporary.iterdir(), *state.glob("heddle/running/*"), *work.rglob(".*heddle*")]
+        return [*map(str, files), *(f"process {pid}: {command_of(pid)}" for pid in descendants(os.getpid()))]
+
+    try:
+        if ran_to_its_end(request):
+            expect_none(leftovers)
+            expect_no_sanitizer_report(tmp_path)
+            shutil.rmtree(work, ignore_errors=True)
+    finally:
+        end_descendants()
+
+
+def expect_no_sanitizer_report(folder: Path):
+    """Daemons and containers have no terminal, so their reports go to their logs."""
+    for log in (*folder.rglob("daemon.log"), *folder.rglob("*stderr")):
+        text = log.read_bytes() if log.is_file() else b""
+        assert b"Sanitizer:" not in text and b": runtime error: " not in text, f"{log}:\n{text.decode('latin-1')}"
+
+
+@pytest.fixture
+def heddle(environment):
+    """Runs commands embedded."""
+    return Heddle(environment)
+
+
+@pytest.fixture
+def start_cluster(request, environment, tmp_path):
+    """Starts a cluster with the given options of `cluster up`."""
+    clusters = []
+
+    def start(*options):
+        clusters.append(Cluster(environment, tmp_path / f"cluster-{len(clusters) + 1}"))
+        clusters[-1].up(*options)
+        return clusters[-1]
+
+    yield start
+    if ran_to_its_end(request):
+        for started in clusters:
+            try:
+                if started.daemons():
+                    expect_none(started.leftovers)
+            finally:
+                started("cluster", "down")
+
+
+@pytest.fixture
+def cluster(start_cluster):
+    """Runs commands on three NodeManagers of one core each."""
+    return start_cluster("--nodes", 3, "--cpus", 1, "--memory", "2G")
+
+
+@pytest.fixture(params=["embedded", "cluster"])
+def anywhere(request):
+    """Runs the test twice: embedded, and on three NodeManagers."""
+    return request.getfixturevalue("heddle" if request.param == "embedded" else "cluster")
