@@ -14,6 +14,7 @@ add_subdirectory(nodemanager)
 add_subdirectory(mrruntime)
 add_subdirectory(appmaster)
 add_subdirectory(client)
+include(deploy/cmake/install.cmake)
 
 if(HEDDLE_TESTS)
   add_subdirectory(test/unit)

@@ -9,3 +9,6 @@ heddle_part(heddle_runtime FOLDERS api formats sort task USES heddle_job ${LIB_l
                                                               ${LIB_xxhash})
 
 heddle_part(heddle_builtin_jobs FOLDERS examples streaming USES heddle_runtime ${LIB_re2})
+
+# Without this, g++ copies Highway's lookup tables to the stack at every use, and the sort takes eight times as long.
+set_source_files_properties(sort/simd.cpp PROPERTIES COMPILE_OPTIONS -fmerge-all-constants)

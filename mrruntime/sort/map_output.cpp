@@ -12,8 +12,8 @@ void prefetch_ahead(const SortBuffer& buffer, std::span<const std::uint32_t> off
   if (i + prefetch_distance >= offsets.size()) return;
   const char* record = buffer.record_at(offsets[i + prefetch_distance]);
   __builtin_prefetch(record);
-  __builtin_prefetch(record + 63);
-  __builtin_prefetch(record + 104);
+  __builtin_prefetch(record + padding - 1);
+  if (buffer.has_long_records()) __builtin_prefetch(record + 2 * padding - 1);
 }
 
 /// A buffer's records, one partition after another.

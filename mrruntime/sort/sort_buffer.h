@@ -20,6 +20,7 @@ class SortBuffer {
   std::size_t capacity() const { return capacity_; }
   bool empty() const { return count_ == 0; }
   std::size_t count() const { return count_; }
+  bool has_long_records() const { return used_ > count_ * padding * 3 / 4; }
   void clear() { used_ = count_ = 0; }
 
   /// Returns false if there is no room.

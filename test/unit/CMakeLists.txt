@@ -3,6 +3,6 @@ add_executable(heddle_tests ${sources})
 # Catch2 2 and 3 name their ready-made main differently.
 find_library(LIB_catch_main NAMES Catch2WithMain Catch2Main REQUIRED)
 find_library(LIB_catch NAMES Catch2)
-target_link_libraries(heddle_tests PRIVATE heddle_thrift ${LIB_catch_main} $<$<BOOL:${LIB_catch}>:${LIB_catch}>)
+target_link_libraries(heddle_tests PRIVATE heddle_client ${LIB_catch_main} $<$<BOOL:${LIB_catch}>:${LIB_catch}>)
 # The code under test is optimised; the tests need only compile quickly.
 target_compile_options(heddle_tests PRIVATE -O0)

@@ -1,0 +1,6 @@
+# find_package(Heddle) gives the target Heddle::job, which a MapReduce job program links.
+
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+find_dependency(OpenSSL 3)
+include(${CMAKE_CURRENT_LIST_DIR}/HeddleTargets.cmake)
