@@ -10,7 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import BINARY, Cluster, Heddle, command_of, descendants, kill, wait_until  # noqa: E402
+from harness import BINARY, Cluster, Gate, Heddle, command_of, descendants, kill, wait_until  # noqa: E402
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -116,3 +116,10 @@ def cluster(start_cluster):
 def anywhere(request):
     """Runs the test twice: embedded, and on three NodeManagers."""
     return request.getfixturevalue("heddle" if request.param == "embedded" else "cluster")
+
+
+@pytest.fixture
+def gate(tmp_path):
+    closed = Gate(tmp_path / "gate")
+    yield closed
+    closed.open()

@@ -1,6 +1,7 @@
 """Drives the `heddle` binary as a user would, and reads what it leaves."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
@@ -16,7 +17,7 @@ BINARY = Path(os.environ.get("HEDDLE_BINARY", CHECKOUT / "build/heddle")).resolv
 SANITIZED = os.environ.get("HEDDLE_SANITIZED") == "1"
 
 # Seconds after which a command or a condition counts as hung. Never a claim about speed.
-PATIENCE = 180 if SANITIZED else 45
+PATIENCE = float(os.environ.get("HEDDLE_TEST_PATIENCE", 180 if SANITIZED else 45))
 
 FAILED, USAGE, NOT_FOUND, EXISTS, CANNOT_FIT, UNREACHABLE, DENIED, OVER_LIMIT, IO_ERROR = range(1, 10)
 INTERRUPTED = 130
@@ -93,6 +94,9 @@ class Heddle:
     def streaming(self, *words, input="in", output="out", **options):
         return self("streaming", "-input", input, "-output", output, *words, **options)
 
+    def start_streaming(self, *words, input="in", output="out", **options):
+        return self.start("streaming", "-input", input, "-output", output, *words, **options)
+
     def detach(self, command, *words):
         """Submits without waiting, and returns the application's id."""
         return self(command, "--detach", *words).id
@@ -131,6 +135,27 @@ class Cluster(Heddle):
             if node["containers"] or node["used"]["millicores"] or node["used"]["memory_bytes"]
         ]
         return files + usage + [f"{app['id']} has not ended" for app in self.json("app", "list", "--running")]
+
+
+class Gate:
+    """Holds tasks at the shell commands in `wait` until the test opens it. After that, all pass."""
+
+    def __init__(self, path):
+        self._lock = path.open("w")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self._arrivals = write(path.with_suffix(".arrivals"), "")
+        self.wait = f"echo $$ >> {self._arrivals}; flock --shared {path} true"
+
+    def arrivals(self):
+        """The process ids of the shells that have come to the gate."""
+        return [int(pid) for pid in self._arrivals.read_text().split()]
+
+    def await_arrivals(self, count=1):
+        wait_until(lambda: len(self.arrivals()) >= count, f"{count} tasks have come to the gate")
+        return self.arrivals()
+
+    def open(self):
+        self._lock.close()
 
 
 def parent_if_alive(pid):
@@ -184,6 +209,19 @@ def script(path, body):
 def define(properties):
     """The `-D` options that set `properties`."""
     return [word for name, value in properties.items() for word in ("-D", f"{name}={value}")]
+
+
+# Properties that many tests set.
+MAPS = "mapreduce.job.maps"
+SPLIT_SIZE = "mapreduce.input.fileinputformat.split.maxsize"
+SORT_BUFFER = "heddle.sort.buffer"
+MERGE_FACTOR = "mapreduce.task.io.sort.factor"
+ONE_MAP_A_FILE = define({MAPS: 1})
+
+
+def cores(count):
+    """The options that give an embedded cluster this many cores, whatever the machine has."""
+    return ["--config", write(f"{count}-cores.yaml", f"nodes: {{cpus: {count}, memory: 4G}}\n")]
 
 
 def parts(folder="out"):

@@ -18,3 +18,9 @@ def random_lines(count, seed=1, alphabet=b"abcdefghijklmnopqrstuvwxyz ", longest
 
 def text_of(lines):
     return b"".join(line + b"\n" for line in lines)
+
+
+# A word count, as two shell commands.
+WORDS_MAPPER = """awk '{ for (i = 1; i <= NF; i++) print $i "\\t1" }'"""
+SUM_REDUCER = """awk -F '\\t' 'NR > 1 && $1 "" != key { print key "\\t" sum; sum = 0 }
+{ key = $1 ""; sum += $2 } END { if (NR) print key "\\t" sum }'"""
