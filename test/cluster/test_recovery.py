@@ -1,0 +1,162 @@
+"""A job gives the right output though its processes or its map output are lost on the way."""
+
+import os
+import signal
+
+import pytest
+from harness import FAILED, MAPS, cores, count_words, counts, define, kill, lines, script, wait_until, write
+from samples import SUM_REDUCER, WORDS_MAPPER, prose
+
+TEXT = prose(60_000)
+
+
+@pytest.fixture
+def cluster(start_cluster):
+    """Three nodes, whose loss is soon noticed."""
+    config = write("config.yaml", "nodes: {timeout: 2s}")
+    return start_cluster("--nodes", 3, "--cpus", 1, "--memory", "2G", "--config", config)
+
+
+def start_count(heddle, gate, held, *options):
+    """Starts a word count whose mappers or reducers wait at the gate once they have written their output."""
+    write("in", TEXT)
+    for role, command in {"mapper": WORDS_MAPPER, "reducer": SUM_REDUCER}.items():
+        options += (f"-{role}", script(f"{role}.sh", f"{command}\n{gate.wait if role == held else ''}"))
+    return heddle.start_streaming("-numReduceTasks", 5, *define({MAPS: 6}), *options)
+
+
+def expect_the_right_count(job):
+    result = job.finish()
+    assert counts() == count_words(TEXT)
+    assert result.counters["Map input records"] == TEXT.count(b"\n")
+    assert result.counters["Reduce output records"] == len(count_words(TEXT))
+    return result
+
+
+@pytest.mark.parametrize("held", ["mapper", "reducer"])
+def test_a_killed_master_is_replaced(anywhere, gate, held):
+    job = start_count(anywhere, gate, held)
+    gate.await_arrivals()
+    kill(anywhere.status()["master_pid"])
+    gate.open()
+    expect_the_right_count(job)
+    assert anywhere.status()["attempt"] == 2
+
+
+def test_a_job_whose_masters_keep_dying_fails_and_leaves_nothing(start_cluster, gate):
+    cluster = start_cluster("--config", write("config.yaml", "applications: {attempts: 2}"))
+    write("in", "x\n")
+    application = cluster.streaming("--detach", "-reducer", script("reduce.sh", gate.wait)).id
+    for attempt in (1, 2):
+        gate.await_arrivals(attempt)
+        kill(cluster.status()["master_pid"])
+    assert "SIGKILL" in cluster("app", "wait", application, code=FAILED).err
+    assert sorted(os.listdir()) == ["config.yaml", "in", "reduce.sh"]
+
+
+@pytest.mark.parametrize("with_master", [False, True], ids=["a worker's", "the master's"])
+def test_a_job_outlives_a_killed_node(cluster, gate, with_master):
+    job = start_count(cluster, gate, "reducer")
+    gate.await_arrivals(3)
+    master_node = cluster.status()["master_node"]
+    victim = next(name for name in cluster.nodes() if (name == master_node) == with_master)
+    cluster.kill_daemon(victim)
+    gate.open()
+    expect_the_right_count(job)
+    assert cluster.nodes()[victim]["state"] == "LOST"
+    cluster.up()
+    assert cluster.nodes()[victim]["state"] == "RUNNING"
+
+
+def test_a_job_outlives_nodes_that_restart_at_once(cluster, gate):
+    job = start_count(cluster, gate, "reducer")
+    gate.await_arrivals(3)
+    master_node = cluster.status()["master_node"]
+    for name in cluster.nodes().keys() - {master_node}:
+        cluster.kill_daemon(name)
+    cluster.up()
+    gate.open()
+    expect_the_right_count(job)
+
+
+def test_a_frozen_node_is_given_up_and_joins_again_when_it_thaws(cluster, gate):
+    job = start_count(cluster, gate, "reducer")
+    gate.await_arrivals(3)
+    victim = min(cluster.nodes().keys() - {cluster.status()["master_node"]})
+    pid = cluster.daemons()[victim]
+    os.kill(pid, signal.SIGSTOP)
+    gate.open()
+    expect_the_right_count(job)
+    os.kill(pid, signal.SIGCONT)
+    wait_until(lambda: cluster.nodes()[victim]["state"] == "RUNNING", "the node has joined again")
+
+
+@pytest.mark.parametrize("held", ["mapper", "reducer"])
+def test_a_job_and_its_client_outlive_a_killed_resourcemanager(cluster, gate, held):
+    job = start_count(cluster, gate, held)
+    gate.await_arrivals(3)
+    cluster.kill_daemon("resourcemanager")
+    gate.open()
+    cluster.up()
+    expect_the_right_count(job)
+    assert [app["state"] for app in cluster.json("app", "list")] == ["SUCCEEDED"]
+
+
+def flip_a_byte(path, offset):
+    with path.open("r+b") as file:
+        file.seek(offset, os.SEEK_SET if offset >= 0 else os.SEEK_END)
+        byte = file.read(1)[0]
+        file.seek(-1, os.SEEK_CUR)
+        file.write(bytes([byte ^ 1]))
+
+
+def flip_bytes_throughout(path):
+    for offset in range(0, path.stat().st_size, 199):
+        flip_a_byte(path, offset)
+
+
+def remove(path):
+    os.truncate(path, 0)  # A reducer may have it open already.
+    path.unlink()
+
+
+DAMAGE = {
+    "removed": remove,
+    "shortened": lambda path: os.truncate(path, path.stat().st_size // 2),
+    "records flipped": flip_bytes_throughout,
+    "index flipped": lambda path: flip_a_byte(path, -20),
+}
+
+
+def map_outputs(tmp_path):
+    found = [path for path in tmp_path.glob("**/shuffle/application_*/*") if path.stat().st_size]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_map_whose_output_is_damaged_runs_again(anywhere, gate, tmp_path, damage):
+    # The reducers that wait hold every core, so the others have yet to fetch.
+    embedded = "HEDDLE_CLUSTER" not in anywhere.environment
+    job = start_count(anywhere, gate, "reducer", *(cores(3) if embedded else []))
+    gate.await_arrivals(3)
+    for path in map_outputs(tmp_path):
+        DAMAGE[damage](path)
+    gate.open()
+    result = expect_the_right_count(job)
+    assert result.counters["Launched map tasks"] > 6
+    assert "again, because its output was lost" in result.err
+    assert "Failed reduce tasks" not in result.counters
+
+
+def test_reducers_agree_on_one_attempt_of_a_map_that_is_not_repeatable(heddle, gate, tmp_path):
+    write("in", "".join(f"{number}\n" for number in range(500)))
+    mapper = script("map.sh", """awk -v seed=$$ 'BEGIN { srand(seed) } { print rand() "\\t" $0 }'""")
+    reducer = script("reduce.sh", f"cut -f 2; {gate.wait}")
+    job = heddle.start_streaming(*cores(1), "-mapper", mapper, "-reducer", reducer, "-numReduceTasks", 2)
+    gate.await_arrivals()
+    for path in map_outputs(tmp_path):
+        os.truncate(path, 0)
+    gate.open()
+    job.finish()
+    assert sorted(map(int, lines())) == list(range(500))
