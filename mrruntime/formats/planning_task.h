@@ -25,6 +25,7 @@ class PlanningTask : public detail::Runtime {
     return file->second;
   }
   int index() const override { return 0; }
+  int step() const override { return 0; }
   std::int64_t spare_memory() const override { return gib; }
   std::size_t record_limit() const override { return gib; }
   void advance(std::int64_t /*bytes*/) override {}

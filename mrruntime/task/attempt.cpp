@@ -183,9 +183,7 @@ const std::string& Attempt::output_folder() {
 }
 
 OutputFile& Attempt::create_output(const std::string& name, const std::string& ending) {
-  // Stages that share a named output would otherwise share a file name.
-  const auto step = name != "part" && task_.name.step > 0 ? fmt::format("-{}", task_.name.step + 1) : "";
-  return create_part(fmt::format("{}{}-{}-{:05}{}", name, step, task_.name.is_map ? 'm' : 'r', index(), ending));
+  return create_part(fmt::format("{}-{}-{:05}{}", name, task_.name.is_map ? 'm' : 'r', index(), ending));
 }
 
 OutputFile& Attempt::create_part(const std::string& name) {

@@ -53,6 +53,7 @@ class Attempt final : public detail::Runtime {
   const Settings& settings() const override { return settings_; }
   std::string side_file(const std::string& name) const override;
   int index() const override { return task_.name.index; }
+  int step() const override { return task_.name.step; }
   std::int64_t spare_memory() const override { return memory_.spare; }
   std::size_t record_limit() const override { return memory_.record_limit; }
   void advance(std::int64_t bytes) override;

@@ -29,13 +29,6 @@ struct Outlet {
   std::function<std::unique_ptr<Folder<Value>>(Runtime&)> folder;
 };
 
-template <class Key, class Value, class Format>
-OpenWriter<Key, Value> file_writer(std::string name, Format format) {
-  return [name = std::move(name), format = std::move(format)](Task& task) {
-    return std::make_unique<FileWriter<Key, Value, Format>>(task, name, format);
-  };
-}
-
 /// Runs `body` on a copy of a mapper or reducer, between its setup and its finish, if it has them.
 template <class Function, class Out, class Body>
 void with_copy(const Function& prototype, Out& out, Body body) {
@@ -48,7 +41,7 @@ void with_copy(const Function& prototype, Out& out, Body body) {
 }  // namespace detail
 
 /// More files beside the job's main output; see Job::named_output. A task makes its file on the first record.
-template <class Key, class Value>
+template <class Key, class Value = Nothing>
 struct NamedOutput {
   std::shared_ptr<const detail::OpenWriter<Key, Value>> open;
 };

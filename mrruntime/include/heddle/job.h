@@ -67,7 +67,11 @@ class Job {
   template <class Key, class Value = Nothing, class Format = Text>
   NamedOutput<Key, Value> named_output(const std::string& name, Format format = {}) {
     claim_output_name(name);
-    return {std::make_shared<detail::OpenWriter<Key, Value>>(detail::file_writer<Key, Value>(name, std::move(format)))};
+    return {std::make_shared<detail::OpenWriter<Key, Value>>([name, format = std::move(format)](Task& task) {
+      // Several stages may write to it, and their tasks have the same numbers.
+      const auto own_name = task.step() == 0 ? name : name + "-" + std::to_string(task.step() + 1);
+      return std::make_unique<detail::FileWriter<Key, Value, Format>>(task, own_name, format);
+    })};
   }
 
   /// Runs the stages that `body` defines again and again. It takes a Dataset, which is `initial` in the first round
@@ -339,7 +343,9 @@ class Dataset {
     job_->claim_output_name(name);
     const auto last = writable();
     job_->stage(last.stage_).writes_files = true;
-    last.outlet_->writers.push_back(detail::file_writer<Key, Value>(name, std::move(format)));
+    last.outlet_->writers.push_back([name, format = std::move(format)](Task& task) {
+      return std::make_unique<detail::FileWriter<Key, Value, Format>>(task, name, format);
+    });
     return *this;
   }
 

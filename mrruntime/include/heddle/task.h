@@ -90,6 +90,8 @@ class Task {
   virtual std::string side_file(const std::string& name) const = 0;
   /// Its number among its stage's maps, or among its reducers.
   virtual int index() const = 0;
+  /// How many stages, and rounds of them, ran before its own.
+  virtual int step() const = 0;
   /// How much memory the job's own code may hold, in bytes.
   virtual std::int64_t spare_memory() const = 0;
   /// The largest record that the task can take, in bytes.
