@@ -55,7 +55,8 @@ def run_pipeline(stages: Sequence[Argv], stdin: Path | None = None, stdout: Path
             if status != 0:
                 errors.seek(0)
                 said = errors.read()[-2000:].decode(errors="replace")
-                raise BenchError(f"`{shlex.join(command)}` ended with {os.waitstatus_to_exitcode(status)}\n{said}")
+                code = os.waitstatus_to_exitcode(status)
+                raise BenchError(f"exit code {code}\n$ {shlex.join(command)}\n{said}")
     return Usage(seconds, sum(usage.ru_utime + usage.ru_stime for _, _, usage in ends))
 
 

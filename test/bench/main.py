@@ -13,8 +13,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import checks_test
 import peer_hadoop
-from harness import MIN_RUNS, Bench, Row
+from benchmark import MIN_RUNS, Bench, Row
 from report import Report, Result, describe_machine, list_versions
 
 from common import CACHE, HERE, BenchError, log
@@ -93,6 +94,7 @@ def main() -> int:
         return 0
 
     install(options)
+    checks_test.test_checks()
     binary = (options.heddle or ROOT / "build" / "heddle").resolve()
     with tempfile.TemporaryDirectory(prefix="run-", dir=CACHE) as folder:
         isolate(Path(folder))

@@ -27,7 +27,7 @@ class Job(Contender):
     def figures(self, output: Path) -> dict[str, int]:
         """Runs the job, and returns what the script measured."""
         printed = output.with_name("hadoop-figures")
-        arguments = (output if word == OUTPUT else word for word in self.arguments)
+        arguments = (str(word).replace(OUTPUT, str(output)) for word in self.arguments)
         try:
             run_pipeline([(*SCRIPT, "run", output.with_name("hadoop"), self.jar, *arguments)], stdout=printed)
         finally:
@@ -40,7 +40,9 @@ def wordcount(source: Path, reducers: int = CORES) -> Job:
 
 
 def terasort(source: Path) -> Job:
-    return Job("Hadoop", "mapreduce-examples", ("terasort", f"-Dmapreduce.job.reduces={CORES}", source, OUTPUT))
+    # On local files, tasks look for the sampled ranges in the job's working folder. They are written to the output.
+    options = (f"-Dmapreduce.job.reduces={CORES}", f"-Dmapreduce.job.working.dir={OUTPUT}")
+    return Job("Hadoop", "mapreduce-examples", ("terasort", *options, source, OUTPUT))
 
 
 def streaming(options: Argv) -> Job:

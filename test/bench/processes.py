@@ -9,7 +9,9 @@ from pathlib import Path
 
 from common import BenchError
 
-INTERVAL = 0.02
+#: Samples start often, to catch a short job, and thin out, to take little CPU time from a long one.
+FIRST_INTERVAL = 0.002
+LAST_INTERVAL = 0.2
 #: The last word on the command line of a MapReduce master.
 MASTER = b"internal-mapreduce-master"
 
@@ -38,8 +40,10 @@ def watch(binary: Path) -> Iterator[Peaks]:
     done = threading.Event()
 
     def sample_until_done() -> None:
-        while not done.wait(INTERVAL):
+        interval = FIRST_INTERVAL
+        while not done.wait(interval):
             _sample(binary, peaks)
+            interval = min(interval * 1.05, LAST_INTERVAL)
 
     thread = threading.Thread(target=sample_until_done)
     thread.start()

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import peer_hadoop
+from benchmark import Bench
 from findings import Finding, Timing
-from harness import Bench
 
 from common import CORES, MEMORY
 

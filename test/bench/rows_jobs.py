@@ -9,9 +9,9 @@ import peer_hadoop
 import peer_polars
 import peer_shell
 import peer_spark
+from benchmark import Bench, Row
 from checks import Order
 from findings import Finding, beside, faster, within
-from harness import Bench, Row
 
 from common import GB, KB
 

@@ -7,9 +7,9 @@ import bounds
 import inputs
 import peer_duckdb
 import processes
+from benchmark import Bench, Row
 from checks import Order, digest
 from findings import Finding, Timing, within
-from harness import Bench, Row
 
 from common import GB, KB, MB, MIB, BenchError, show_size, show_time
 

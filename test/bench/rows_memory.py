@@ -6,8 +6,8 @@ from pathlib import Path
 
 import inputs
 import peer_hadoop
+from benchmark import Bench, Row
 from findings import Finding
-from harness import Bench, Row
 from processes import memory
 
 from common import KB, MB, BenchError, remove, show_size

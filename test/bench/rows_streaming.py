@@ -7,11 +7,11 @@ import inputs
 import peer_duckdb
 import peer_hadoop
 import peer_shell
+from benchmark import Bench, Row
 from bounds import ScriptsAlone
 from checks import Order
 from contenders import OUTPUT, Argv
 from findings import Finding, beside, faster, within
-from harness import Bench, Row
 from peer_shell import MAPPER, REDUCER
 
 from common import CORES, GB, KB, MB

@@ -7,9 +7,9 @@ import inputs
 import peer_duckdb
 import peer_polars
 import peer_shell
+from benchmark import Bench, Row
 from checks import Order
 from findings import Finding, faster
-from harness import Bench, Row
 
 from common import MB
 
