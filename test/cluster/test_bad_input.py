@@ -125,6 +125,11 @@ def test_an_output_beneath_a_file_is_refused(heddle):
     assert heddle.json("app", "list") == []
 
 
+def test_a_dangling_link_at_the_output_counts_as_existing(heddle):
+    os.symlink("nowhere", "out")
+    check(heddle, COUNT, EXISTS, "out")
+
+
 def test_a_fifo_as_input_is_refused_and_hangs_nothing(heddle):
     os.mkfifo("pipe")
     check(heddle, "mr wordcount --input pipe --output out", USAGE, "pipe")

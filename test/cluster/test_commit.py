@@ -77,6 +77,39 @@ def test_a_tampered_work_folder_does_not_pass_the_old_output_off_as_new(heddle):
     assert sorted(os.listdir("out")) == (["_SUCCESS", "part-00000"] if result.code == 0 else ["old"])
 
 
+# Makes the function CALL cut a first attempt's part file short and report a full disk, as NFS may.
+LATE_FAILURE = r"""
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static int intercept(const char* name, int fd) {
+  char link[32], path[4096] = "";
+  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  const int fails = strstr(name, CALL) && readlink(link, path, sizeof path - 1) > 0 && strstr(path, "_0/part-") &&
+                    ftruncate(fd, 1) == 0;
+  const int result = ((int (*)(int))dlsym(RTLD_NEXT, name))(fd);
+  return fails ? errno = ENOSPC, -1 : result;
+}
+
+int fsync(int fd) { return intercept("fsync", fd); }
+int fdatasync(int fd) { return intercept("fdatasync", fd); }
+int close(int fd) { return intercept("close", fd); }
+"""
+
+
+@pytest.mark.parametrize("call", ["sync", "close"])
+def test_a_file_that_fails_to_sync_or_close_is_not_committed(heddle, call):
+    source = write("late.c", LATE_FAILURE)
+    subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f'-DCALL="{call}"', "-o", "late.so", source], check=True)
+    sanitizer_options = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    result = heddle.mr("sort", env={"LD_PRELOAD": os.path.abspath("late.so"), "ASAN_OPTIONS": sanitizer_options})
+    assert "No space left on device" in result.err
+    assert lines() == [b"a\t1", b"b\t2"]
+
+
 @contextlib.contextmanager
 def small_disk():
     """Yields the prefix of a command that sees a disk of 1 MiB at `small`, and the test's own way into that disk."""

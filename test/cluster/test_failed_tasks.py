@@ -53,6 +53,13 @@ def test_a_failed_job_shows_the_traceback_the_input_and_a_way_to_replay(anywhere
     assert len(lines()) == 8
 
 
+def test_a_detached_jobs_failure_is_shown_as_fully(heddle):
+    mapper = script("map.sh", "echo the reason >&2; exit 1")
+    application = heddle.streaming("--detach", *ONE_MAP_A_FILE, "-mapper", mapper).id
+    result = heddle("app", "wait", application, code=FAILED)
+    assert "the reason" in result.err and "in, bytes 0-8" in result.err and "--replay map-0" in result.err
+
+
 def test_a_replayed_reducer_gets_the_same_records(heddle):
     reducer = script(
         "reduce.sh", 'records=$(cat); [ "$mapreduce_task_partition" = 0 ] || { echo "got $records" >&2; exit 3; }'

@@ -4,7 +4,21 @@ import os
 import signal
 
 import pytest
-from harness import FAILED, MAPS, cores, count_words, counts, define, kill, lines, script, wait_until, write
+from harness import (
+    FAILED,
+    MAPS,
+    cores,
+    count_words,
+    counts,
+    define,
+    is_alive,
+    kill,
+    lines,
+    parent_if_alive,
+    script,
+    wait_until,
+    write,
+)
 from samples import SUM_REDUCER, WORDS_MAPPER, prose
 
 TEXT = prose(60_000)
@@ -100,6 +114,18 @@ def test_a_job_and_its_client_outlive_a_killed_resourcemanager(cluster, gate, he
     cluster.up()
     expect_the_right_count(job)
     assert [app["state"] for app in cluster.json("app", "list")] == ["SUCCEEDED"]
+
+
+def test_a_script_does_not_outlive_its_containers_killed_supervisor(heddle, gate):
+    write("in", "x\n")
+    job = heddle.start_streaming("-reducer", script("reduce.sh", f"{gate.wait}; cat"))
+    [reducer] = gate.await_arrivals()
+    task = parent_if_alive(reducer)
+    kill(parent_if_alive(task))
+    wait_until(lambda: not is_alive(reducer), "the script has ended")
+    gate.open()
+    job.finish()
+    assert lines() == [b"x\t"]
 
 
 def flip_a_byte(path, offset):

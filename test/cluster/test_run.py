@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import is_alive, script, write
+from harness import FAILED, is_alive, kill, script, write
 
 
 def test_output_and_exit_code_pass_through(anywhere):
@@ -91,3 +91,11 @@ def test_a_killed_command_may_tidy_up_first(heddle, gate):
     gate.await_arrivals()
     heddle("app", "kill", application)
     assert Path("mark").read_text() == "tidied\n"
+
+
+def test_a_command_whose_master_dies_is_not_run_twice(anywhere, gate):
+    command = anywhere.start("run", "--", "sh", "-c", gate.wait)
+    gate.await_arrivals()
+    kill(anywhere.status()["master_pid"])
+    assert "not run twice" in command.finish(FAILED).err
+    assert len(gate.arrivals()) == 1

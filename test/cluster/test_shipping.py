@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import ONE_MAP_A_FILE, cores, define, lines, script, write
+from harness import ONE_MAP_A_FILE, SANITIZED, cores, define, lines, script, write
 
 
 @pytest.fixture(autouse=True)
@@ -108,7 +108,7 @@ def test_a_working_directory_may_look_like_a_pattern(heddle, monkeypatch):
 
 
 def test_200_tasks_start_a_freshly_copied_script_with_no_failure(start_cluster):
-    cluster = start_cluster("--nodes", 2, "--cpus", 100, "--memory", "16G")
+    cluster = start_cluster("--nodes", 2, "--cpus", 10 if SANITIZED else 100, "--memory", "16G")
     write("in", "".join(f"{number}\n" for number in range(200)))
     script("map.sh", "exec cut -f 2")
     options = ["-inputformat", "NLineInputFormat", "-files", "map.sh", "-mapper", "map.sh"]

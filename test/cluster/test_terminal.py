@@ -50,6 +50,12 @@ def test_a_pipe_gets_plain_lines(heddle, gate):
     assert b"\r" not in seen and b"\x1b" not in seen
 
 
+def test_a_job_succeeds_though_stderr_cannot_be_written(heddle):
+    with open("/dev/full", "wb") as full:
+        heddle.streaming(stderr=full)
+    assert lines() == [b"a\t1", b"b\t2"]
+
+
 def test_quiet_prints_nothing_on_success(heddle):
     result = heddle.mr("sort", "--quiet")
     assert (result.out, result.err) == ("", "")
