@@ -8,7 +8,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
-#include "common/units.h"
+#include "common/storage/local_writer.h"
 
 namespace heddle::storage {
 namespace {
@@ -25,31 +25,6 @@ class LocalReader final : public Reader {
  private:
   File file_;
   std::int64_t size_;
-};
-
-class LocalWriter final : public Writer {
- public:
-  explicit LocalWriter(const std::string& path) : file_(path, O_WRONLY | O_CREAT | O_EXCL, 0666) {}
-
-  void write(std::string_view bytes) override {
-    file_.write(bytes);
-    written_ += std::ssize(bytes);
-    // The disk works while the task does, so that close() has little left to wait for.
-    if (written_ - flushed_ >= 16 * mib) {
-      ::sync_file_range(file_.fd(), flushed_, written_ - flushed_, SYNC_FILE_RANGE_WRITE);
-      flushed_ = written_;
-    }
-  }
-
-  void close() override {
-    if (written_ > 0) file_.sync();
-    file_.close();
-  }
-
- private:
-  File file_;
-  std::int64_t written_ = 0;
-  std::int64_t flushed_ = 0;
 };
 
 class LocalFileSystem final : public FileSystem {
@@ -73,7 +48,7 @@ class LocalFileSystem final : public FileSystem {
 
   std::unique_ptr<Reader> open(const std::string& path) override { return std::make_unique<LocalReader>(path); }
 
-  std::unique_ptr<Writer> create(const std::string& path) override { return std::make_unique<LocalWriter>(path); }
+  std::unique_ptr<Writer> create(const std::string& path, Reading reading) override { return std::make_unique<LocalWriter>(path, reading); }
 
   bool make_directory(const std::string& path) override { return heddle::make_directory(path, 0777); }
 

@@ -33,6 +33,13 @@ class Writer {
   virtual void close() = 0;
 };
 
+/// When a file that is being written will be read.
+enum class Reading : std::uint8_t {
+  soon,
+  /// So it may bypass the cache, which it would only fill at the cost of what is still needed.
+  later,
+};
+
 class FileSystem {
  public:
   virtual ~FileSystem() = default;
@@ -44,7 +51,7 @@ class FileSystem {
   virtual std::vector<std::string> list(const std::string& path) = 0;
   virtual std::unique_ptr<Reader> open(const std::string& path) = 0;
   /// The file must be new, and its folder must exist.
-  virtual std::unique_ptr<Writer> create(const std::string& path) = 0;
+  virtual std::unique_ptr<Writer> create(const std::string& path, Reading reading) = 0;
   /// Returns false if it was already there.
   virtual bool make_directory(const std::string& path) = 0;
   /// Never replaces or nests: throws Code::already_exists if `to` is there.

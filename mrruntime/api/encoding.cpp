@@ -11,18 +11,6 @@ namespace {
 
 constexpr char escape = 1;
 
-/// The position of the first byte that is 0 or 1, or the size.
-std::size_t find_special(std::string_view bytes) {
-  constexpr std::uint64_t ones = 0x0101010101010101;
-  std::size_t at = 0;
-  for (std::uint64_t word = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
-    std::memcpy(&word, bytes.data() + at, sizeof word);
-    if (const auto low = (word - 2 * ones) & ~word & (0x80 * ones); low != 0) return at + std::countr_zero(low) / 8;
-  }
-  while (at < bytes.size() && static_cast<unsigned char>(bytes[at]) > escape) ++at;
-  return at;
-}
-
 }  // namespace
 
 void Encoder::grow(std::size_t more) {
@@ -33,9 +21,9 @@ void Encoder::grow(std::size_t more) {
   data_ = std::move(larger);
 }
 
-void Encoder::append_delimited(std::string_view bytes) {
+void Encoder::append_escaped(std::string_view bytes) {
   while (true) {
-    const auto plain = find_special(bytes);
+    const auto plain = detail::find_zero_or_one(bytes);
     append(bytes.substr(0, plain));
     if (plain == bytes.size()) return put(0);
     put(escape);
@@ -44,13 +32,11 @@ void Encoder::append_delimited(std::string_view bytes) {
   }
 }
 
-std::string_view Decoder::take_delimited() {
-  const auto first = take(find_special(rest_));
-  if (take_byte() == 0) return first;
-  auto& text = kept_.emplace_front(first);
+std::string_view Decoder::take_escaped(std::string_view start) {
+  auto& text = kept_.emplace_front(start);
   do {
     text += static_cast<char>(take_byte() - 1);
-    text += take(find_special(rest_));
+    text += take(detail::find_zero_or_one(rest_));
   } while (take_byte() != 0);
   return text;
 }

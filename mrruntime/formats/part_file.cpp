@@ -29,7 +29,7 @@ class PartFile::Packer {
 
 namespace {
 
-constexpr std::size_t buffer_size = 512 * kib;
+constexpr std::size_t buffer_size = 256 * kib;
 
 Error cannot_compress() { return {Code::internal, "the output could not be compressed"}; }
 
@@ -123,8 +123,8 @@ void pack(PartFile::Packer& packer, std::string_view input, bool finishing, Stor
 
 }  // namespace
 
-PartFile::PartFile(const std::string& path, Compression codec)
-    : file_(storage::file_system(path).create(path)), packer_(make_packer(codec)) {
+PartFile::PartFile(const std::string& path, Compression codec, storage::Reading reading)
+    : file_(storage::file_system(path).create(path, reading)), packer_(make_packer(codec)) {
   buffer_.reserve(buffer_size);
   next_ = buffer_.data();
   end_ = next_ + buffer_.size();

@@ -11,7 +11,7 @@ namespace heddle::mr {
 /// One file of a job's output.
 class PartFile final : public OutputFile {
  public:
-  PartFile(const std::string& path, Compression codec);
+  PartFile(const std::string& path, Compression codec, storage::Reading reading);
   ~PartFile() override;
 
   /// Makes it durable, and returns its stored size.

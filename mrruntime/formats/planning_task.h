@@ -39,6 +39,7 @@ class PlanningTask : public detail::Runtime {
     throw Error(Code::internal, "no stage has run yet");
   }
   std::size_t fold_memory() const override { return 0; }
+  double progress() const override { return 0; }
 
  private:
   class Nowhere final : public OutputFile {

@@ -67,7 +67,7 @@ void WorkFolder::publish(const std::vector<std::string>& files, bool success_mar
     }
   }
   if (const auto marker = gathered + "/_SUCCESS"; success_marker && !system.stat(marker))
-    system.create(marker)->close();
+    system.create(marker, storage::Reading::later)->close();
   system.sync(gathered);
 
   const auto replaced = path_ + "/replaced";

@@ -13,19 +13,16 @@ void prefetch_ahead(const SortBuffer& buffer, std::span<const std::uint32_t> off
   const char* record = buffer.record_at(offsets[i + prefetch_distance]);
   __builtin_prefetch(record);
   __builtin_prefetch(record + padding - 1);
-  if (buffer.has_long_records()) __builtin_prefetch(record + 2 * padding - 1);
 }
 
 /// A buffer's records, one partition after another.
 class SortedStream final : public RecordStream {
  public:
-  SortedStream(SortBuffer& buffer, std::size_t partitions) : buffer_(buffer), partitions_(partitions) {
-    buffer.group(partitions);
-  }
+  explicit SortedStream(SortBuffer& buffer) : buffer_(buffer), buckets_(buffer.seal()) {}
 
   std::span<const Record> next_batch() override {
-    while (next_ == offsets_.size() && partition_ < partitions_) {
-      offsets_ = buffer_.sort(partition_++);
+    while (next_ == offsets_.size() && bucket_ < buckets_) {
+      offsets_ = buffer_.sort(bucket_++);
       next_ = 0;
     }
     std::size_t count = 0;
@@ -40,18 +37,18 @@ class SortedStream final : public RecordStream {
 
  private:
   SortBuffer& buffer_;
-  std::size_t partitions_;
-  std::size_t partition_ = 0;
+  std::size_t buckets_;
+  std::size_t bucket_ = 0;
   std::span<const std::uint32_t> offsets_;
   std::size_t next_ = 0;
   std::string_view last_key_;
   std::array<Record, 256> batch_{};
 };
 
-void prepare(std::unique_ptr<SortBuffer>& buffer, std::size_t capacity) {
-  if (buffer && buffer->capacity() == capacity) return buffer->clear();
+void prepare(std::unique_ptr<SortBuffer>& buffer, std::size_t capacity, std::size_t partitions) {
+  if (buffer && buffer->is_made_for(capacity, partitions)) return buffer->clear();
   buffer.reset();
-  if (capacity > 0) buffer = std::make_unique<SortBuffer>(capacity);
+  if (capacity > 0) buffer = std::make_unique<SortBuffer>(capacity, partitions);
 }
 
 }  // namespace
@@ -81,8 +78,9 @@ MapOutput::MapOutput(Options options, SortBuffers& buffers)
     : options_(std::move(options)),
       buffers_(buffers),
       spill_file_(options_.merge.spill_directory, options_.merge.codec) {
-  prepare(buffers.records, options_.buffer_size);
-  prepare(buffers.combined, options_.combine ? std::max<std::size_t>(options_.combined_buffer_size, 1) : 0);
+  prepare(buffers.records, options_.buffer_size, options_.partitions);
+  prepare(buffers.combined, options_.combine ? std::max<std::size_t>(options_.combined_buffer_size, 1) : 0,
+          options_.partitions);
 }
 
 std::uint32_t MapOutput::partition_of(std::string_view key, std::string_view value) const {
@@ -126,7 +124,7 @@ SortBuffer& MapOutput::combined() {
   auto& records = *buffers_.records;
   if (!options_.combine || records.empty()) return records;
   counts_.combine_inputs += static_cast<std::int64_t>(records.count());
-  SortedStream sorted(records, options_.partitions);
+  SortedStream sorted(records);
   Combined sink(*this);
   options_.combine(sorted, sink);
   records.clear();
@@ -143,15 +141,14 @@ void MapOutput::spill(SortBuffer& buffer) {
 }
 
 std::vector<Extent> MapOutput::write_sorted(SortBuffer& buffer, RunWriter& out) {
-  std::vector<Extent> extents(options_.partitions);
-  buffer.group(extents.size());
-  for (std::size_t partition = 0; partition < extents.size(); ++partition) {
-    const auto offsets = buffer.sort(partition);
+  std::vector<Extent> extents;
+  for (std::size_t bucket = 0, buckets = buffer.seal(); bucket < buckets; ++bucket) {
+    const auto offsets = buffer.sort(bucket);
     for (std::size_t i = 0; i < offsets.size(); ++i) {
       prefetch_ahead(buffer, offsets, i);
       out.add_stored(buffer.record_at(offsets[i]));
     }
-    extents[partition] = out.end_run();
+    if (buffer.partition_of(bucket + 1) > extents.size()) extents.push_back(out.end_run());
   }
   counts_.spilled_records += static_cast<std::int64_t>(buffer.count());
   buffer.clear();

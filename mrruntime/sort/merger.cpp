@@ -24,28 +24,34 @@ std::uint64_t code_at(const Record& record, std::size_t first_difference) {
   return (columns - column) << chunk_bits | key_chunk(record.bytes + start, record.key_size - start, width);
 }
 
-std::uint64_t code_after(const char* previous, std::size_t previous_size, const Record& record) {
-  const auto shared = common_prefix(previous, record.bytes, std::min<std::size_t>(previous_size, record.key_size));
-  return shared == record.key_size ? same_key : code_at(record, shared);
+std::uint64_t code_after(const Record& previous, const Record& record) {
+  const auto shared = common_prefix(previous.bytes, record.bytes, std::min(previous.key_size, record.key_size));
+  const auto code = code_at(record, shared);
+  return shared == record.key_size ? same_key : code;
 }
 
 std::int64_t memory_of(const Run& run) {
-  constexpr std::int64_t overhead = 512;
+  constexpr std::int64_t overhead = 768;
   return run.extent.largest_block + std::min(run.extent.largest_block, run.extent.length) + overhead;
 }
 
 }  // namespace
 
-Merger::Merger(std::vector<Run> runs, std::function<void(std::int64_t)> advance) : advance_(std::move(advance)) {
+Merger::Merger(std::vector<Run> runs, std::function<void(std::int64_t)> advance)
+    : look_ahead_(std::clamp<std::size_t>(4096 / (runs.size() + 1), 8, 64)), advance_(std::move(advance)) {
   const auto count = runs.size();
   readers_.reserve(count);
   for (auto& run : runs) readers_.emplace_back(std::move(run));
   cursors_.resize(count);
+  coded_.resize(count * look_ahead_);
   losers_.resize(count);
   // Node n has the children 2n and 2n + 1, and run r is the leaf count + r.
   std::vector<Entry> winners(2 * count + 2, {no_record, 0});
   for (std::size_t run = 0; run < count; ++run) {
-    winners[count + run] = {load_block(run) ? code_at(cursors_[run].record, 0) : no_record, run};
+    winners[count + run] = {no_record, run};
+    if (!load_block(run)) continue;
+    read_ahead(run, {});
+    winners[count + run].code = code_at(cursors_[run].current->record, 0);
   }
   for (auto node = count; node-- > 1;) {
     auto winner = winners[2 * node];
@@ -65,15 +71,38 @@ bool Merger::load_block(std::size_t run) {
   const auto block = readers_[run].next_block();
   if (block.empty()) return false;
   if (advance_) advance_(readers_[run].bytes_read() - before);
-  cursors_[run] = {read_record(block.data()), block.data() + block.size()};
+  cursors_[run].unread = block;
   return true;
 }
 
+void Merger::read_ahead(std::size_t run, Record previous) {
+  auto& cursor = cursors_[run];
+  Coded* const first = coded_.data() + run * look_ahead_;
+  Coded* const last = first + look_ahead_;
+  Coded* coded = first;
+  const char* next = cursor.unread.data();
+  const char* const block_end = next + cursor.unread.size();
+  for (; coded != last && next != block_end; ++coded) {
+    const auto record = read_record(next);
+    next = end_of(record);
+    __builtin_prefetch(next + 8 * padding);
+    coded->record.bytes = record.bytes;
+    coded->record.key_size = record.key_size;
+    coded->record.value_size = record.value_size;
+    coded->code = code_after(previous, record);
+    previous = record;
+  }
+  cursor = {first, coded, {next, block_end}};
+}
+
 Merger::Entry Merger::first_after_block(std::size_t run) {
-  const auto key = cursors_[run].record.key();
-  last_key_.reserve(key.size());
-  key.copy(last_key_.data(), key.size());
-  return {load_block(run) ? code_after(last_key_.data(), key.size(), cursors_[run].record) : no_record, run};
+  auto previous = cursors_[run].current->record;
+  last_key_.reserve(previous.key_size);
+  previous.key().copy(last_key_.data(), previous.key_size);
+  previous.bytes = last_key_.data();
+  if (!load_block(run)) return {no_record, run};
+  read_ahead(run, previous);
+  return {cursors_[run].current->code, run};
 }
 
 /// Plays a match of equal codes. Leaves the loser in `loser`, with its code against the winner, which it returns.
@@ -84,8 +113,8 @@ Merger::Entry Merger::break_tie(Entry& loser, Entry other) const {
   auto second = std::max(loser.run, other.run);
   std::uint64_t second_code = same_key;
   if (chunk_length(code) == width) {
-    const auto* left = &cursors_[first].record;
-    const auto* right = &cursors_[second].record;
+    const auto* left = &cursors_[first].current->record;
+    const auto* right = &cursors_[second].current->record;
     const auto start = code == differs_late ? columns * width : (columns - (code >> chunk_bits) + 1) * width;
     const std::size_t shorter = std::min(left->key_size, right->key_size);
     const auto shared = start + common_prefix(left->bytes + start, right->bytes + start, shorter - start);
@@ -126,16 +155,16 @@ std::span<const Record> Merger::next_batch() {
   std::size_t count = 0;
   while (count < batch_.size() && winner.code != no_record) {
     Cursor& cursor = cursors_[winner.run];
-    const Record leaving = cursor.record;
-    batch_[count++] = {leaving.bytes, leaving.key_size, leaving.value_size, winner.code == same_key};
-    const char* const next = end_of(leaving);
-    // Loading a block would overwrite records of this batch.
-    block_spent_ = next == cursor.block_end;
-    if (block_spent_) break;
-    const Record arriving = read_record(next);
-    cursor.record = arriving;
-    __builtin_prefetch(next + 4 * padding);
-    winner.code = code_after(leaving.bytes, leaving.key_size, arriving);
+    Record& leaving = batch_[count++] = cursor.current->record;
+    leaving.repeats_key = winner.code == same_key;
+    if (cursor.current + 1 != cursor.end) [[likely]] {
+      ++cursor.current;
+    } else if (block_spent_ = cursor.unread.empty(); block_spent_) {
+      break;  // Loading a block would overwrite records of this batch.
+    } else {
+      read_ahead(winner.run, leaving);
+    }
+    winner.code = cursor.current->code;
     // A repeat within the winning run stays ahead of all that its twin beat.
     if (winner.code != same_key) winner = replay(winner);
   }

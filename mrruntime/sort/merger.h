@@ -28,18 +28,27 @@ class Merger final : public RecordStream {
     std::uint64_t code;
     std::uint64_t run;
   };
-  struct Cursor {
+  struct Coded {
     Record record;
-    const char* block_end;
+    std::uint64_t code;  ///< Against the record before it in its run.
+  };
+  /// A run's next few records are read and coded together, so that no match has to wait for that.
+  struct Cursor {
+    const Coded* current = nullptr;
+    const Coded* end = nullptr;
+    std::string_view unread;  ///< The rest of its block.
   };
 
   bool load_block(std::size_t run);
+  void read_ahead(std::size_t run, Record previous);
   Entry first_after_block(std::size_t run);
   Entry replay(Entry candidate);
   Entry break_tie(Entry& loser, Entry other) const;
 
   std::vector<RunReader> readers_;
   std::vector<Cursor> cursors_;
+  std::size_t look_ahead_;
+  std::vector<Coded> coded_;
   std::vector<Entry> losers_;
   Entry winner_{};
   bool block_spent_ = false;  ///< The winner has left, and its run's next record is in another block.

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "heddle/bytes.h"
 #include "heddle/stage.h"
 
 namespace heddle::mr {
@@ -42,8 +43,7 @@ inline const char* read_varint(const char* in, std::uint32_t& value) {
 /// Returns the end of what it wrote.
 inline char* write_record(char* out, std::string_view key, std::string_view value) {
   out = write_varint(write_varint(out, key.size()), value.size());
-  out += key.copy(out, key.size());
-  return out + value.copy(out, value.size());
+  return detail::copy_bytes(detail::copy_bytes(out, key), value);
 }
 
 inline Record read_record(const char* in) {
@@ -54,11 +54,12 @@ inline Record read_record(const char* in) {
 
 inline const char* end_of(const Record& record) { return record.bytes + record.key_size + record.value_size; }
 
-/// Both ranges must be followed by padding.
+/// Both ranges must be followed by padding, which may be overwritten.
 inline void copy_padded(char* to, const char* from, std::size_t size) {
-  if (size > 2 * padding) return void(std::memcpy(to, from, size));
   std::memcpy(to, from, padding);
-  if (size > padding) std::memcpy(to + padding, from + padding, padding);
+  if (size <= padding) return;
+  std::memcpy(to + padding, from + padding, padding);
+  if (size > 2 * padding) std::memcpy(to + 2 * padding, from + 2 * padding, size - 2 * padding);
 }
 
 inline std::uint64_t load_word(const char* bytes) {

@@ -1,54 +1,106 @@
 // Holds a map's records, and sorts them by partition and key. Equal keys keep the order in which they came.
 //
-// Records fill one arena from the front, and a word for each fills it from the back. The sort never moves a record.
+// Random reads across a large buffer would cost more than all the rest of a sort. So records are dealt into buckets as
+// they come, by partition and by ranges of keys that the first of them suggest. Each bucket is then sorted and read
+// while it fits the cache. Ranges that prove to be poor cost only time.
 #pragma once
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "heddle/pages.h"
+#include "mrruntime/sort/key_sort.h"
 #include "mrruntime/sort/record.h"
 
 namespace heddle::mr {
 
 class SortBuffer {
  public:
-  /// At most 4 GiB.
-  explicit SortBuffer(std::size_t capacity);
+  /// At most 2 GiB.
+  SortBuffer(std::size_t capacity, std::size_t partitions);
 
-  std::size_t capacity() const { return capacity_; }
+  bool is_made_for(std::size_t capacity, std::size_t partitions) const {
+    return capacity == capacity_ && partitions == partitions_;
+  }
   bool empty() const { return count_ == 0; }
   std::size_t count() const { return count_; }
-  bool has_long_records() const { return used_ > count_ * padding * 3 / 4; }
-  void clear() { used_ = count_ = 0; }
+  void clear();
 
   /// Returns false if there is no room.
   bool add(std::uint32_t partition, std::string_view key, std::string_view value) {
-    if (used_ + max_record_header + key.size() + value.size() + (count_ + 1) * bytes_per_entry > capacity_)
-      return false;
-    *(words_end_ - ++count_) = std::uint64_t{partition} << 32 | used_;
-    used_ = write_record(arena_.data() + used_, key, value) - arena_.data();
+    const auto size = key.size() + value.size();
+    const auto cost = size + size / 8 + overhead_per_record;
+    if (cost > room_) return false;
+    room_ -= cost;
+    ++count_;
+    if (size > largest_staged) [[unlikely]] {
+      return add_large(partition, key, value), true;
+    }
+    std::memcpy(staged_end_, &partition, sizeof partition);
+    staged_end_ = write_record(staged_end_ + sizeof partition, key, value);
+    if (staged_end_ >= staging_limit_) deal();
     return true;
   }
 
-  /// Groups the records by partition. Add no more until clear().
-  void group(std::size_t partitions);
-  /// Sorts one partition and returns where its records are. It is best used at once, while it is in the cache.
-  std::span<const std::uint32_t> sort(std::size_t partition);
+  /// Returns the number of buckets, whose order is that of their records. Add no more until clear().
+  std::size_t seal();
+  std::size_t partition_of(std::size_t bucket) const { return bucket >> range_bits_; }
+  /// Sorts one bucket, and returns where its records are. Valid until the next call.
+  std::span<const std::uint32_t> sort(std::size_t bucket);
   const char* record_at(std::uint32_t offset) const { return arena_.data() + offset; }
 
  private:
-  /// A word, an offset, and room to reorder the offsets.
-  static constexpr std::size_t bytes_per_entry = 16;
+  /// Its header, its offset, and the sort's workspace.
+  static constexpr std::size_t overhead_per_record = 4 + sizeof(std::uint32_t) + sort_workspace_per_record;
+  static constexpr std::size_t largest_staged = 2048;
+
+  /// Offsets in the arena.
+  struct Stretch {
+    std::uint32_t begin = 0;
+    std::uint32_t end = 0;
+  };
+  /// Where a bucket's next record goes, and the end of the room there.
+  struct Tip {
+    std::uint32_t next = 0;
+    std::uint32_t limit = 0;
+  };
+  struct Bucket {
+    std::vector<Stretch> full;
+    std::uint32_t open_begin = 0;  ///< Of the stretch that ends at its tip.
+  };
+
+  template <class Each>
+  void for_each_staged(Each each) const;
+  void choose_ranges();
+  std::uint64_t head_of(std::size_t partition, const Record& record) const;
+  std::size_t bucket_of(std::size_t partition, std::uint64_t head) const;
+  void deal();
+  void add_large(std::uint32_t partition, std::string_view key, std::string_view value);
+  char* make_room(std::size_t bucket, std::size_t size);
+  void close_stretch(std::size_t bucket);
 
   std::size_t capacity_;
+  std::size_t partitions_;
+  std::size_t chunk_size_;
+  std::size_t staging_size_;
   detail::Pages arena_;
-  std::uint64_t* words_end_;
-  std::size_t used_ = 0;
+  std::size_t room_ = 0;
   std::size_t count_ = 0;
-  std::uint32_t* offsets_ = nullptr;
-  std::vector<std::uint32_t> partition_ends_;
+
+  // The arena starts with the records that are not dealt yet, each after its partition's number. Chunks follow.
+  char* staged_end_ = nullptr;
+  char* staging_limit_ = nullptr;
+  std::size_t chunks_end_ = 0;
+
+  bool has_ranges_ = false;
+  int range_bits_ = 0;
+  /// By partition: what its sampled keys all start with, and for each range but the first, its least head.
+  std::vector<std::string> shared_starts_;
+  std::vector<std::uint64_t> least_heads_;
+  std::vector<Tip> tips_;
+  std::vector<Bucket> buckets_;
 };
 
 }  // namespace heddle::mr

@@ -191,7 +191,9 @@ OutputFile& Attempt::create_part(const std::string& name) {
   if (!is_plain_name(full_name) || parts_.contains(full_name)) {
     throw Error(Code::invalid, "'{}' cannot name another output file.", full_name);
   }
-  return parts_.try_emplace(full_name, fmt::format("{}/{}", output_folder(), full_name), tuning_.output_codec)
+  // A reducer needs the cache for the map output that it has yet to read.
+  const auto reading = task_.name.is_map ? storage::Reading::soon : storage::Reading::later;
+  return parts_.try_emplace(full_name, fmt::format("{}/{}", output_folder(), full_name), tuning_.output_codec, reading)
       .first->second;
 }
 
@@ -199,7 +201,7 @@ RecordSink* Attempt::next_stage() {
   if (!task_.feeds_later_stage) return nullptr;
   if (!next_stage_) {
     const auto path = fmt::format("{}/{}", output_folder(), next_stage_file);
-    next_stage_file_ = storage::file_system(path).create(path);
+    next_stage_file_ = storage::file_system(path).create(path, storage::Reading::soon);
     next_stage_.emplace([this](std::string_view bytes) { next_stage_file_->write(bytes); }, 0, shuffle_codec());
   }
   return &*next_stage_;

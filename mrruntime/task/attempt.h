@@ -65,6 +65,7 @@ class Attempt final : public detail::Runtime {
   RecordSink* next_stage() override;
   RecordStream& open_earlier_output(const Split& split) override;
   std::size_t fold_memory() const override { return memory_.fold; }
+  double progress() const override { return fraction_; }
 
   // Streaming needs more than a library job does.
   const wire::TaskAssignment& assignment() const { return task_; }

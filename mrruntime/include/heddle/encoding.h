@@ -14,6 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include "bytes.h"
+
 namespace heddle {
 
 /// The type of a key or value that is not there.
@@ -43,11 +45,15 @@ class Encoder {
     ++size_;
   }
   void append(std::string_view bytes) {
-    bytes.copy(reserve(bytes.size()), bytes.size());
+    detail::copy_bytes(reserve(bytes.size()), bytes);
     size_ += bytes.size();
   }
   /// Appends `bytes` and an end mark that sorts before any byte, so that other fields may follow.
-  void append_delimited(std::string_view bytes);
+  void append_delimited(std::string_view bytes) {
+    if (detail::find_zero_or_one(bytes) < bytes.size()) return append_escaped(bytes);
+    *detail::copy_bytes(reserve(bytes.size() + 1), bytes) = 0;
+    size_ += bytes.size() + 1;
+  }
   /// Reverses the order of all that was written since the buffer had `size` bytes.
   void invert_from(std::size_t size) {
     for (; size < size_; ++size) data_[size] = static_cast<char>(~data_[size]);
@@ -58,6 +64,7 @@ class Encoder {
 
  private:
   void grow(std::size_t more);
+  void append_escaped(std::string_view bytes);
 
   std::unique_ptr<char[]> data_;
   std::size_t size_ = 0;
@@ -81,12 +88,16 @@ class Decoder {
   }
   unsigned char take_byte() { return static_cast<unsigned char>(take(1)[0]); }
   /// The inverse of Encoder::append_delimited.
-  std::string_view take_delimited();
+  std::string_view take_delimited() {
+    const auto plain = take(detail::find_zero_or_one(rest_));
+    return take_byte() == 0 ? plain : take_escaped(plain);
+  }
   /// Flips every bit of what is left.
   void invert();
 
  private:
   [[noreturn]] static void overrun();
+  std::string_view take_escaped(std::string_view start);
 
   std::string_view rest_;
   std::forward_list<std::string> kept_;

@@ -20,7 +20,6 @@ std::uint64_t hash_bytes(std::string_view bytes);
 /// Holds the bytes and, in the last byte, their number plus one. A longer key is known by its hash, its place in an
 /// arena, and a last byte of 0xff. All zeros is no key.
 struct PackedKey {
-  static_assert(std::endian::native == std::endian::little);
   static constexpr std::size_t longest = 15;
   static constexpr std::uint64_t long_mark = std::uint64_t{0xff} << 56;
 
@@ -37,10 +36,8 @@ struct PackedKey {
       return all;
     }();
     PackedKey packed{};
-    if (can_read_past(key)) [[likely]] {
-      const char* start = key.data();
-      asm("" : "+r"(start));  // The compiler must not reason from the size of the key's own object.
-      std::memcpy(&packed, start, sizeof packed);
+    if (can_read_16(key)) [[likely]] {
+      read_16(&packed, key);
     } else {
       packed = copied(key);
     }
@@ -55,15 +52,6 @@ struct PackedKey {
   }
 
  private:
-  /// Sixteen bytes that stay within the page of a key's first byte cannot fault, whoever owns the rest.
-  static bool can_read_past([[maybe_unused]] std::string_view key) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    return false;
-#else
-    return !key.empty() && (reinterpret_cast<std::uintptr_t>(key.data()) & 4095) <= 4096 - sizeof(PackedKey);
-#endif
-  }
-
   [[gnu::noinline]] static PackedKey copied(std::string_view key) {
     PackedKey packed{};
     key.copy(reinterpret_cast<char*>(&packed), key.size());
@@ -107,7 +95,8 @@ template <class Value, class Fold>
 class FoldTable final : public Folder<Value> {
  public:
   FoldTable(Runtime& task, Fold fold)
-      : fold_(std::move(fold)),
+      : task_(task),
+        fold_(std::move(fold)),
         sink_(*task.shuffle()),
         // While it grows, the table is there twice.
         most_slots_(std::bit_floor(std::max(task.fold_memory() * 6 / 10 / sizeof(Entry), least_slots))),
@@ -131,6 +120,7 @@ class FoldTable final : public Folder<Value> {
   using Folder<Value>::waiting_count_;
 
   static constexpr std::size_t least_slots = 2048;
+  static constexpr std::size_t cached_slots = std::size_t{1} << 19;
   static constexpr std::size_t longest_kept = 1024;
   static constexpr std::size_t prefetch_distance = 24;
 
@@ -154,13 +144,20 @@ class FoldTable final : public Folder<Value> {
 
   void pass_on(std::string_view key, const Value& value) { sink_.add(key, encode<Value>(encoder_, value)); }
 
+  /// Beyond the caches, a table pays only if it at least halves the records. Keys drawn from one large set repeat
+  /// more and more, so it will if the share that repeats is ahead of the share of the input that has been read.
+  bool growth_pays() const {
+    const auto repeats = static_cast<double>(folded_ - used_);
+    return slots_ < cached_slots || repeats >= std::min(task_.progress(), 0.5) * static_cast<double>(folded_);
+  }
+
   /// Counts `count` records, and returns whether the table should take them. If so, it has room.
   bool admit(std::size_t count) {
     added_ += static_cast<std::int64_t>(count);
     if (added_ <= bypass_until_) return false;
     const auto crowded = [&] { return 2 * (used_ + count) > slots_; };
-    if (crowded() && slots_ < most_slots_)
-      resize(std::min(most_slots_, slots_ * (slots_ < std::size_t{1} << 19 ? 4 : 2)));
+    if (crowded() && slots_ < most_slots_ && growth_pays())
+      resize(std::min(most_slots_, slots_ * (slots_ < cached_slots ? 4 : 2)));
     if (crowded() || long_keys_.size() - long_used_ < long_bytes_.size() + count * sizeof(std::uint32_t)) {
       // A table that filled with hardly a repeat only adds work, so it rests for a while.
       if (10 * used_ > 9 * folded_) bypass_until_ = added_ + 8 * static_cast<std::int64_t>(folded_);
@@ -280,6 +277,7 @@ class FoldTable final : public Folder<Value> {
     long_used_ = 0;
   }
 
+  Runtime& task_;
   Fold fold_;
   RecordSink& sink_;
   Encoder encoder_;

@@ -68,6 +68,8 @@ class Runtime : public Task {
   virtual RecordStream& open_earlier_output(const Split& split) = 0;
   /// How large a folding table may grow, in bytes.
   virtual std::size_t fold_memory() const = 0;
+  /// The share of its input that the task has read.
+  virtual double progress() const = 0;
   /// Hadoop's counter of this name in the group "Map-Reduce Framework".
   std::int64_t& framework_counter(const std::string& name) { return counter("Map-Reduce Framework", name); }
 };

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "bytes.h"
+
 namespace heddle {
 
 /// Throw this when trying again cannot help: from a task it fails the job at once, and while the job is being
@@ -49,7 +51,7 @@ class OutputFile {
 
   void write(std::string_view bytes) {
     if (bytes.size() > static_cast<std::size_t>(end_ - next_)) return write_long(bytes);
-    next_ += bytes.copy(next_, bytes.size());
+    next_ = detail::copy_bytes(next_, bytes);
   }
   void put(char byte) {
     if (next_ == end_) flush();
