@@ -1,9 +1,13 @@
 #include "client/applications.h"
 
+#include <unistd.h>
+
 #include "client/cluster_directory.h"
+#include "client/display.h"
 #include "client/history.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "mrruntime/job/commit.h"
 
 namespace heddle::client {
 
@@ -28,7 +32,7 @@ wire::ApplicationInfo Cluster::get(const std::string& id, std::int64_t known_ver
   wire::GetApplicationRequest request;
   request.application_id = id;
   request.known_version = known_version;
-  request.wait_millis = poll_millis;
+  request.wait_millis = redraw_millis;
   return call(methods::get_application, request, {known_version != 0 ? poll_deadline : rpc::CallOptions().timeout})
       .response;
 }
@@ -50,6 +54,14 @@ wire::LogListing Cluster::list_logs(const std::string& id) {
   wire::ListLogsRequest request;
   request.application_id = id;
   return call(methods::list_logs, request).response;
+}
+
+void remove_work_folder(const wire::ApplicationInfo& info) {
+  const auto report = report_of(info);
+  const auto folder = text_field(report, "work_folder");
+  const bool is_ours =
+      info.user == user_name(::geteuid()) && base_name(folder).starts_with(mr::WorkFolder::name_for(info.id));
+  if (is_ours && has_ended(info)) mr::WorkFolder(folder, text_field(report, "output")).remove();
 }
 
 wire::ReadLogRequest log_request(const wire::LogFile& file, std::int64_t offset) {

@@ -61,6 +61,12 @@ class Cluster final : public Applications {
 /// How long a long poll asks to wait, and how long its whole call may take, outages included.
 constexpr std::int32_t poll_millis = 30'000;
 constexpr Duration poll_deadline = 15min;
+/// How long a poll waits if its caller shows a clock.
+constexpr std::int32_t redraw_millis = 500;
+
+/// Removes the folder that a job of this user's which has ended names in its report. Its master does that, unless
+/// there never was one, or every one was killed.
+void remove_work_folder(const wire::ApplicationInfo& info);
 
 wire::ReadLogRequest log_request(const wire::LogFile& file, std::int64_t offset);
 

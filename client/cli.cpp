@@ -40,6 +40,12 @@ CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::s
       ->type_name(kind);
 }
 
+std::int64_t parse_some_cores(const std::string& text) {
+  const auto millicores = parse_millicores(text);
+  if (millicores == 0) throw Error(Code::invalid, "'{}' is no cores at all. Give at least 0.001.", text);
+  return millicores;
+}
+
 auto integer_in(int least, int most) {
   return [=](const std::string& text) { return static_cast<int>(parse_integer(text, least, most)); };
 }
@@ -260,14 +266,15 @@ class Cli {
   }
 
   void add_run() {
-    auto& app = command(app_, "run", "Run a command in a container, and pass on its output and exit code",
-                        "heddle run --cpus 2 --memory 4G -- python3 fit.py", [this] {
-                          if (run_.command.empty())
-                            throw Error(Code::invalid, "give the command after --, as in: heddle run -- hostname");
-                          run_.submit = submit_options();
-                          return run_command(run_);
-                        });
-    add_parsed(app, "--cpus", run_.millicores, parse_millicores, "N", "Cores, such as 2 or 0.5 (default: 1)");
+    auto& app =
+        command(app_, "run", "Run a command in a container, with no stdin, and pass on its output and exit code",
+                "heddle run --cpus 2 --memory 4G -- python3 fit.py", [this] {
+                  if (run_.command.empty())
+                    throw Error(Code::invalid, "give the command after --, as in: heddle run -- hostname");
+                  run_.submit = submit_options();
+                  return run_command(run_);
+                });
+    add_parsed(app, "--cpus", run_.millicores, parse_some_cores, "N", "Cores, such as 2 or 0.5 (default: 1)");
     add_parsed(app, "--memory", run_.memory, parse_memory, "SIZE", "Default: those cores' share");
     add_list(app, "--file", run_.files, "PATH", "Ship a file or folder, and start where it is");
     add_submit_options(app);
@@ -341,7 +348,7 @@ class Cli {
     auto& up = cluster_command(group, "up", "Start the daemons that are down, and return when all are ready",
                                "heddle cluster up --dir ~/cluster --nodes 3", [this] { return cluster_up(setup_); });
     add_parsed(up, "--nodes", setup_.nodes, integer_in(1, 256), "N", "NodeManagers (default: 1, or as before)");
-    add_parsed(up, "--cpus", setup_.millicores, parse_millicores, "N",
+    add_parsed(up, "--cpus", setup_.millicores, parse_some_cores, "N",
                "Cores for each node (default: its share of this host)");
     add_parsed(up, "--memory", setup_.memory, parse_memory, "SIZE", "Memory for each node (default: likewise)");
     up.add_option("--config", setup_.config, "A YAML configuration, which is copied into the folder")

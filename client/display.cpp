@@ -73,9 +73,9 @@ void ProgressDisplay::show(const wire::ApplicationInfo& info) {
   if (status.empty()) return;
   const auto now = Clock::now();
   if (!terminal_) {
-    if (status == last_status_ || (now - last_line_ < line_interval && info.state != State::ACCEPTED)) return;
+    if (status == last_status_ || (last_line_ && now - *last_line_ < line_interval)) return;
     last_line_ = now;
-    return fmt::print(stderr, "{}\n", last_status_ = status);
+    return say("{}\n", last_status_ = status);
   }
   constexpr int bar_width = 30;
   const auto filled = static_cast<std::size_t>(info.report.progress * bar_width);
@@ -86,7 +86,7 @@ void ProgressDisplay::show(const wire::ApplicationInfo& info) {
   winsize size{};
   const std::size_t columns = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
   while (width_of(line) >= columns) line.pop_back();
-  fmt::print(stderr, "\r{}\x1b[K", line);
+  say("\r{}\x1b[K", line);
   drawn_ = true;
 }
 
@@ -236,7 +236,7 @@ void copy_logs(Applications& applications, const std::string& id, int fd) {
     }
     if (open_line) print("\n", fd);
   }
-  for (const auto& line : listing.missing) fmt::print(stderr, "Some logs are missing: {}\n", printable(line));
+  for (const auto& line : listing.missing) say("Some logs are missing: {}\n", printable(line));
 }
 
 void print_json(const json::value& value) { print(json::serialize(value) + "\n"); }

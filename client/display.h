@@ -2,6 +2,8 @@
 // Names, messages and counters are users' text, and never reach a terminal raw.
 #pragma once
 
+#include <cstdio>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,7 +27,7 @@ class ProgressDisplay {
   bool terminal_;
   bool drawn_ = false;
   TimePoint started_ = Clock::now();
-  TimePoint last_line_ = started_;
+  std::optional<TimePoint> last_line_;
   std::string last_status_;
 };
 
@@ -49,6 +51,11 @@ std::string table(const std::vector<std::vector<std::string>>& rows);
 void print(std::string_view text, int fd = 1);
 /// Each stream of each container, as it is, under a heading.
 void copy_logs(Applications& applications, const std::string& id, int fd);
+/// To stderr. No job is harmed if that fails.
+template <class... Args>
+void say(fmt::format_string<Args...> message, Args&&... args) {
+  std::fputs(fmt::format(message, std::forward<Args>(args)...).c_str(), stderr);
+}
 void print_json(const json::value& value);
 
 }  // namespace heddle::client

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "client/display.h"
 #include "common/crypto.h"
 #include "common/machine.h"
 #include "common/process.h"
@@ -25,7 +26,7 @@ void or_warn(Action action) {
   try {
     action();
   } catch (const std::exception& exception) {
-    fmt::print(stderr, "heddle: {}\n", exception.what());
+    say("heddle: {}\n", exception.what());
   }
 }
 
@@ -36,7 +37,7 @@ EmbeddedCluster::Folder::Folder() : lock_(make_private_folder()) {
     history = History();
     id = history.begin(path());
   } catch (const Error& error) {
-    fmt::print(stderr, "heddle: this run's report and logs will not be kept: {}\n", error.what());
+    say("heddle: this run's report and logs will not be kept: {}\n", error.what());
     history = History(path() + "/history");
     id = history.begin(path());
   }
@@ -70,7 +71,7 @@ void EmbeddedCluster::serve() {
   try {
     loop_.run();
   } catch (const std::exception& exception) {
-    fmt::print(stderr, "heddle: the embedded cluster failed: {}\n", exception.what());
+    say("heddle: the embedded cluster failed: {}\n", exception.what());
   }
   nodemanager_.reset();
   resourcemanager_.reset();
@@ -79,6 +80,10 @@ void EmbeddedCluster::serve() {
 EmbeddedCluster::~EmbeddedCluster() {
   loop_.post([this] { nodemanager_->shut_down([this] { loop_.stop(); }); });
   thread_.join();
+}
+
+void EmbeddedCluster::tidy_history() const {
+  or_warn([&] { folder_.history.tidy(); });
 }
 
 void EmbeddedCluster::record(const wire::ApplicationInfo& info) const {

@@ -21,6 +21,7 @@ class EmbeddedCluster {
   const std::string& folder() const { return folder_.path(); }
   /// A history that cannot be written costs no job its result.
   void record(const wire::ApplicationInfo& info) const;
+  void tidy_history() const;
 
  private:
   /// Locked while it exists, so that a later command can tell whether its owner was killed.

@@ -35,7 +35,6 @@ History::History() : directory_(state_directory()) {}
 ApplicationId History::begin(const std::string& cluster_folder) {
   make_directories(applications_directory());
   make_directory(directory_ + "/running");
-  tidy();
   ApplicationId id{wall_millis(), 1};
   while (!make_directory(applications_directory() + "/" + id.str())) ++id.cluster_epoch;
   if (::symlink(cluster_folder.c_str(), link_of(id.str()).c_str()) != 0)
@@ -57,10 +56,11 @@ void History::tidy() const {
     std::error_code gone;
     const auto target = std::filesystem::read_symlink(link_of(id), gone);
     if (!gone && read_file(mark) == id) remove_tree(target);
+    if (path_exists(record_file(id))) remove_work_folder(read_record(id));
     end(ApplicationId::parse(id));
   }
   const auto ids = list_directory(applications_directory());
-  for (std::size_t i = 0; i + kept_applications <= ids.size(); ++i) {
+  for (std::size_t i = 0; i + kept_applications < ids.size(); ++i) {
     const bool is_ours = ids[i].starts_with("application_");
     const bool in_use = std::ranges::count(running, ids[i]) > 0 && open_cluster_folder(link_of(ids[i]));
     if (!is_ours || in_use) continue;

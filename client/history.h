@@ -22,9 +22,10 @@ class History final : public Applications {
   explicit History(std::string directory) : directory_(std::move(directory)) {}
 
   std::string applications_directory() const { return directory_ + "/applications"; }
-  /// Reserves an id for a cluster in `cluster_folder`, which the caller has locked. Also removes the oldest entries,
-  /// and what commands that were killed have left.
+  /// Reserves an id for a cluster in `cluster_folder`, which the caller has locked.
   ApplicationId begin(const std::string& cluster_folder);
+  /// Removes the oldest entries, and what commands that were killed have left.
+  void tidy() const;
   void record(const wire::ApplicationInfo& info) const;
   /// Forgets the id if nothing was recorded.
   void end(const ApplicationId& id) const;
@@ -44,7 +45,6 @@ class History final : public Applications {
   /// What `ask` gets from the application's cluster, if that still runs and so does the application.
   template <class Ask>
   std::optional<wire::ApplicationInfo> ask_cluster(const std::string& id, Ask ask) const;
-  void tidy() const;
 
   std::string directory_;
 };

@@ -67,7 +67,7 @@ void Submission::announce_and_detach() {
 }
 
 std::int64_t Submission::default_memory(std::int64_t millicores) const {
-  const auto per_core = cluster_info().memory_per_core > 0 ? cluster_info().memory_per_core : gib;
+  const auto per_core = cluster_info().nodes > 0 ? cluster_info().memory_per_core : gib;
   const auto share = static_cast<double>(per_core / mib) * std::min(static_cast<double>(millicores) / 1000, 1e6);
   return std::max<std::int64_t>(static_cast<std::int64_t>(share), 1) * mib;
 }
@@ -109,6 +109,7 @@ void Submission::submit(wire::Submission submission, const Shipment& shipment) {
   if (embedded_) embedded_->record(info);
   if (signal_ != 0) interrupt(0);
   if (options_.detach) announce_and_detach();
+  if (embedded_) embedded_->tidy_history();  // While the master starts.
 }
 
 wire::ApplicationInfo Submission::follow(const std::function<void(const wire::ApplicationInfo&)>& on_update) {
@@ -118,7 +119,7 @@ wire::ApplicationInfo Submission::follow(const std::function<void(const wire::Ap
     wire::GetApplicationRequest request;
     request.application_id = id();
     request.known_version = latest.version;
-    request.wait_millis = poll_millis;
+    request.wait_millis = redraw_millis;
     cluster_->client().call(methods::get_application, request, {poll_deadline}, following.guard([&](auto& result) {
       if (result.error) throw cluster_->explained(*result.error);
       latest = std::move(result.response);
@@ -129,7 +130,7 @@ wire::ApplicationInfo Submission::follow(const std::function<void(const wire::Ap
   poll();
   cluster_->loop().run_until([&] { return has_ended(latest) || giving_up_; });
   if (!has_ended(latest)) {
-    if (!embedded_) fmt::print(stderr, "\nStopped waiting. See how it ends with: heddle app wait {}\n", id());
+    if (!embedded_) say("\nStopped waiting. See how it ends with: heddle app wait {}\n", id());
     throw Interrupted{interrupted_code().value_or(1)};
   }
   if (embedded_) embedded_->record(latest);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pwd.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -69,7 +70,9 @@ class Launcher {
   [[gnu::no_sanitize_address]] void exec() {
     if (!command_.directory.empty() && ::chdir(command_.directory.c_str()) != 0) return;
     entered_ = true;
-    if (command_.new_session) ::setsid();
+    if (command_.ties == Command::Ties::own_session) ::setsid();
+    if (command_.ties == Command::Ties::own_group && (::setpgid(0, 0) != 0 || ::prctl(PR_SET_PDEATHSIG, SIGKILL) != 0))
+      return;
     // Sources move above every target first, so that no copy overwrites one still to be made.
     const auto count = static_cast<int>(sources_.size());
     for (int& source : sources_) {
@@ -183,8 +186,8 @@ std::vector<ProcessInfo> list_processes() {
     const std::string_view stat(buffer.data(), count);  // pid (name) state parent group session …
     const auto fields = split(trim(stat.substr(stat.rfind(')') + 1)), ' ');
     if (fields.size() < 4) continue;
-    processes.push_back(
-        {*pid, fields[0][0], to_number<pid_t>(fields[1]).value_or(0), to_number<pid_t>(fields[3]).value_or(0)});
+    const auto id = [&](std::size_t field) { return to_number<pid_t>(fields[field]).value_or(0); };
+    processes.push_back({*pid, fields[0][0], id(1), id(2), id(3)});
   }
   return processes;
 }

@@ -24,8 +24,14 @@ struct Command {
   std::string directory;               ///< Empty for this process's own.
   /// The child's descriptor i is a copy of descriptors[i], or /dev/null for -1. It inherits no other.
   std::vector<int> descriptors = {-1, 1, 2};
-  /// Leads a session and process group of its own, out of reach of the terminal's signals.
-  bool new_session = false;
+
+  enum class Ties : std::uint8_t {
+    same_group,
+    /// Leads a process group, and is killed when the thread that started it ends.
+    own_group,
+    /// Leads a session, out of reach of the terminal's signals.
+    own_session,
+  } ties = Ties::same_group;
 };
 
 struct ExitStatus {
@@ -70,6 +76,7 @@ struct ProcessInfo {
   pid_t pid;
   char state;  ///< As `ps` shows it: R, D, S, …
   pid_t parent;
+  pid_t group;
   pid_t session;
 };
 /// Every process that this one can see.

@@ -10,5 +10,8 @@ heddle_part(heddle_runtime FOLDERS api formats sort task USES heddle_job ${LIB_l
 
 heddle_part(heddle_builtin_jobs FOLDERS examples streaming USES heddle_runtime ${LIB_re2})
 
+# g++ joins neighbouring stores and loads into wide ones, which stall when one record's fields were just written apart.
+target_compile_options(heddle_runtime PUBLIC -fno-tree-slp-vectorize)
+
 # Without this, g++ copies Highway's lookup tables to the stack at every use, and the sort takes eight times as long.
 set_source_files_properties(sort/simd.cpp PROPERTIES COMPILE_OPTIONS -fmerge-all-constants)

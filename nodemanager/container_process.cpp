@@ -19,8 +19,15 @@ Command shepherd_of(const ShepherdOptions& options, Environment environment, std
   auto command = own_command(shepherd_command, options.to_arguments());
   command.environment = std::move(environment);
   command.directory = std::move(directory);
-  command.new_session = true;
+  command.ties = Command::Ties::own_session;
   return command;
+}
+
+/// What a shepherd that was killed has left behind. No other process can take a session's id while it has members.
+void kill_session(pid_t session) {
+  for (const auto& process : list_processes()) {
+    if (process.session == session) ::kill(-process.group, SIGKILL);
+  }
 }
 
 Command with_control(Command command, const Fd& socket) {
@@ -45,8 +52,7 @@ ContainerProcess::ContainerProcess(EventLoop& loop, Pipe sockets, Command comman
   watch();
   child_.when_exited([this](ExitStatus status) {
     read_notices();
-    // A shepherd that was killed has left the command's group behind.
-    if (!ending_ && command_pid_ != 0) ::kill(-command_pid_, SIGKILL);
+    if (!ending_) kill_session(child_.pid());
     std::function(events_.on_ended)(describe_end(status));
   });
 }
@@ -66,7 +72,7 @@ bool ContainerProcess::read_notices() {
   ssize_t count = 0;
   while ((count = ::recv(control_.get(), &notice, sizeof notice, MSG_DONTWAIT)) > 0) {
     switch (notice.kind) {
-      case Notice::Kind::started: events_.on_started(command_pid_ = notice.pid); break;
+      case Notice::Kind::started: events_.on_started(notice.pid); break;
       case Notice::Kind::output: output = true; break;
       case Notice::Kind::ended: ending_ = notice; break;
     }

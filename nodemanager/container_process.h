@@ -40,7 +40,6 @@ class ContainerProcess {
   Child child_;
   std::string program_;
   Events events_;
-  pid_t command_pid_ = 0;
   std::optional<Notice> ending_;
 };
 

@@ -11,9 +11,6 @@ namespace {
 
 using Reason = wire::ExitReason;
 
-std::string cache_directory(const std::string& directory) { return directory + "/cache"; }
-std::string scratch_directory(const std::string& directory) { return directory + "/tmp"; }
-
 /// What a container gets of the daemon's own environment, unless its spec says otherwise.
 Environment inherited_environment() {
   Environment inherited{{"PATH", "/usr/local/bin:/usr/bin:/bin"}};
@@ -32,6 +29,17 @@ wire::ContainerExit stopped() {
 
 }  // namespace
 
+Folders Folders::make(const std::string& directory, bool is_new) {
+  // Some file systems take half a millisecond to remove a folder, and an embedded job takes ten in all.
+  if (is_new) return {directory + "/cache-", directory + "/tmp-", directory + "/shuffle-"};
+  Folders folders{directory + "/cache/", directory + "/tmp/", directory + "/shuffle/"};
+  for (const auto& folder : {folders.cache, folders.scratch, folders.shuffle}) {
+    remove_tree(absolute_path(folder));
+    make_directory(folder);
+  }
+  return folders;
+}
+
 Containers::Containers(EventLoop& loop, rpc::Client& resourcemanager, const LogFiles& logs, Options options,
                        Events events)
     : loop_(loop),
@@ -39,15 +47,9 @@ Containers::Containers(EventLoop& loop, rpc::Client& resourcemanager, const LogF
       options_(std::move(options)),
       events_(std::move(events)),
       base_environment_(inherited_environment()),
-      cache_(loop, resourcemanager, cache_directory(options_.directory)),
+      cache_(loop, resourcemanager, options_.folders.cache),
       preparing_(loop, 1),
-      removing_(loop, 1) {
-  for (const auto folder : {cache_directory, scratch_directory, shuffle_directory}) {
-    if (make_directory(folder(options_.directory))) continue;
-    remove_tree(folder(options_.directory));
-    make_directory(folder(options_.directory));
-  }
-}
+      removing_(loop, 1) {}
 
 void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, std::string token) {
   const auto id = ContainerId::parse(grant.container_id);
@@ -65,9 +67,10 @@ void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, s
   environment.token = std::move(token);
   environment.size = rpc::from_wire(grant.size);
   // A short name, because programs make Unix sockets under TMPDIR, and those have short addresses.
-  environment.scratch_directory = fmt::format("{}/{}", scratch_directory(options_.directory), ++last_folder_);
-  environment.files_directory = environment.scratch_directory + "/work";
-  environment.shuffle_directory = shuffle_directory(options_.directory) + "/" + id.application.str();
+  environment.scratch_directory = options_.folders.scratch + std::to_string(++last_folder_);
+  // Heddle's own programs can tell their temporary files from the shipped ones.
+  environment.files_directory = environment.scratch_directory + (spec.use_node_binary ? "" : "/work");
+  environment.shuffle_directory = options_.folders.shuffle + id.application.str();
 
   events_.on_started(id, 0, grant.is_master);
   cache_.fetch(id.application.str(), grant.user, spec.files,
@@ -168,7 +171,7 @@ void Containers::finish(const ApplicationId& id) {
 void Containers::clean_if_idle(const ApplicationId& id) {
   auto& application = applications_.at(id);
   if (!application.finishing || application.busy > 0 || std::exchange(application.cleaning, true)) return;
-  removing_.run([folder = shuffle_directory(options_.directory) + "/" + id.str()] { remove_tree(folder); },
+  removing_.run([folder = options_.folders.shuffle + id.str()] { remove_tree(folder); },
                 [this, id](const std::optional<Error>& error) {
                   log::warn_on_error(error);
                   cache_.release(id.str(), [this, id] {

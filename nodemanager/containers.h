@@ -15,10 +15,20 @@
 
 namespace heddle::nm {
 
+/// Where a node keeps each kind of file. A name is added to one of these.
+struct Folders {
+  std::string cache;
+  std::string scratch;
+  std::string shuffle;
+
+  /// Removes whatever an earlier NodeManager left, unless `directory` was made for this one.
+  static Folders make(const std::string& directory, bool is_new);
+};
+
 class Containers {
  public:
   struct Options {
-    std::string directory;
+    Folders folders;
     Duration stop_grace;
     /// The fields that are the same for every container.
     rpc::ContainerEnvironment node;
@@ -31,10 +41,7 @@ class Containers {
     std::function<void(const ApplicationId&)> on_cleaned;
   };
 
-  /// Removes whatever an earlier NodeManager left in its directory.
   Containers(EventLoop& loop, rpc::Client& resourcemanager, const LogFiles& logs, Options options, Events events);
-
-  static std::string shuffle_directory(const std::string& directory) { return directory + "/shuffle"; }
 
   /// The grant must have been checked. Does nothing for a container that was started or stopped before.
   void start(const wire::Grant& grant, const wire::LaunchSpec& spec, std::string token);

@@ -12,12 +12,11 @@ std::string packed_path(const std::string& path) { return path + ".packed"; }
 }  // namespace
 
 // One thread, so that the writes and the removal of a file happen in the order asked.
-FileCache::FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string directory)
-    : loop_(loop), resourcemanager_(resourcemanager), directory_(std::move(directory)), disk_(loop, 1) {}
+FileCache::FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string prefix)
+    : loop_(loop), resourcemanager_(resourcemanager), prefix_(std::move(prefix)), disk_(loop, 1) {}
 
 std::string FileCache::path_of(const std::string& user, const wire::StagedFile& file) const {
-  return fmt::format("{}/{}-{}{}", directory_, to_hex(user), file.hash,
-                     file.kind == wire::FileKind::ARCHIVE ? ".d" : "");
+  return fmt::format("{}{}-{}{}", prefix_, to_hex(user), file.hash, file.kind == wire::FileKind::ARCHIVE ? ".d" : "");
 }
 
 void FileCache::fetch(const std::string& application, const std::string& user,

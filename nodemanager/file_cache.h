@@ -23,7 +23,8 @@ class FileCache {
   /// An error of Code::invalid is the file's own fault, and would recur on any node.
   using Done = std::function<void(const std::optional<Error>&)>;
 
-  FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string directory);
+  /// Each file's path starts with `prefix`.
+  FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string prefix);
 
   /// Calls `done` once every one of `files` is at its path_of(), or one cannot be. That may be at once.
   void fetch(const std::string& application, const std::string& user, const std::vector<wire::StagedFile>& files,
@@ -53,7 +54,7 @@ class FileCache {
 
   EventLoop& loop_;
   rpc::Client& resourcemanager_;
-  std::string directory_;
+  std::string prefix_;
   std::map<std::string, Entry> entries_;  ///< By path.
   Workers disk_;
 };

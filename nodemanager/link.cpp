@@ -50,6 +50,7 @@ void Link::fall_silent() {
 }
 
 void Link::leave(const std::function<void()>& done) {
+  if (!resourcemanager_.is_connected()) return done();
   wire::SyncRequest goodbye;
   goodbye.registration = news_.registration;
   goodbye.leaving = true;

@@ -45,15 +45,15 @@ class NodeManager::Shell {
  public:
   Shell(EventLoop& loop, Options options)
       : options_(std::move(options)),
+        folders_(Folders::make(options_.directory, !options_.tcp)),
         server_(loop, std::bind_front(&ContainerKey::authenticate, &key_)),
-        shuffle_(Containers::shuffle_directory(options_.directory),
-                 std::bind_front(&ContainerKey::authenticate, &key_)),
+        shuffle_(folders_.shuffle, std::bind_front(&ContainerKey::authenticate, &key_)),
         relay_(loop, server_),
         logs_(options_.log_directory),
         log_polls_(loop),
         log_reader_(loop, 1),
         resourcemanager_(loop, options_.resourcemanager, options_.token),
-        containers_(loop, resourcemanager_, logs_, {options_.directory, options_.stop_grace, listen_locally()},
+        containers_(loop, resourcemanager_, logs_, {folders_, options_.stop_grace, listen_locally()},
                     container_events()),
         link_(loop, resourcemanager_, offer(), link_events()) {
     serve_masters();
@@ -193,6 +193,7 @@ class NodeManager::Shell {
   }
 
   Options options_;
+  Folders folders_;
   ContainerKey key_;
   rpc::ContainerEnvironment local_;
   rpc::Server server_;

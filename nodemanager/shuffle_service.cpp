@@ -39,8 +39,8 @@ wire::RangeResults read_ranges(const File& folder, const std::vector<wire::Shuff
 
 }  // namespace
 
-ShuffleService::ShuffleService(std::string directory, rpc::Server::Authenticate authenticate)
-    : directory_(std::move(directory)), server_(loop_, std::move(authenticate)) {
+ShuffleService::ShuffleService(std::string prefix, rpc::Server::Authenticate authenticate)
+    : prefix_(std::move(prefix)), server_(loop_, std::move(authenticate)) {
   const std::vector containers = {rpc::Role::container, rpc::Role::master};
   server_.on(wire::shuffle_protocol::open_shuffle_file, containers, [this](auto& call) {
     if (!call.local) throw Error(Code::invalid, "a descriptor cannot cross TCP. Use read_shuffle_ranges.");
@@ -63,7 +63,7 @@ void ShuffleService::start() {
 }
 
 File ShuffleService::folder_of(const rpc::Identity& caller) const {
-  return {directory_ + "/" + ContainerId::parse(caller.subject).application.str(), O_PATH | O_DIRECTORY | O_NOFOLLOW};
+  return {prefix_ + ContainerId::parse(caller.subject).application.str(), O_PATH | O_DIRECTORY | O_NOFOLLOW};
 }
 
 }  // namespace heddle::nm

@@ -12,8 +12,8 @@ namespace heddle::nm {
 
 class ShuffleService {
  public:
-  /// `directory` holds one folder for each application. Listen on server() before start().
-  ShuffleService(std::string directory, rpc::Server::Authenticate authenticate);
+  /// An application's folder is `prefix` and its id. Listen on server() before start().
+  ShuffleService(std::string prefix, rpc::Server::Authenticate authenticate);
   ~ShuffleService();
 
   rpc::Server& server() { return server_; }
@@ -22,7 +22,7 @@ class ShuffleService {
  private:
   File folder_of(const rpc::Identity& caller) const;
 
-  std::string directory_;
+  std::string prefix_;
   EventLoop loop_;
   rpc::Server server_;
   std::thread thread_;

@@ -78,6 +78,7 @@ void Core::submit(const wire::Submission& submission, const std::string& user, N
   info.name = submission.name;
   info.type = submission.type;
   info.user = user;
+  info.report.json = submission.report.json;
   info.queue = default_queue;
   info.submitted_at = now.wall_millis;
   admit(application);

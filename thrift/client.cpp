@@ -21,6 +21,8 @@ class Client::State : public std::enable_shared_from_this<State> {
   State(EventLoop& loop, Endpoint endpoint, std::string token, Patience patience)
       : loop_(loop), endpoint_(std::move(endpoint)), token_(std::move(token)), patience_(patience), retry_(loop) {}
 
+  bool is_connected() const { return greeted_; }
+
   /// A callback may destroy the client while this object is still at work further up the stack.
   void shut_down() {
     calls_.clear();
@@ -177,6 +179,8 @@ Client::Client(EventLoop& loop, Endpoint endpoint, std::string token, Patience p
     : loop_(loop), state_(std::make_shared<State>(loop, std::move(endpoint), std::move(token), patience)) {}
 
 Client::~Client() { state_->shut_down(); }
+
+bool Client::is_connected() const { return state_->is_connected(); }
 
 void Client::start(std::string_view method, const Struct& request, CallOptions options, Struct& response,
                    Finished finished) {

@@ -51,6 +51,8 @@ class Client {
   /// Unanswered calls are dropped, and their callbacks never run.
   ~Client();
 
+  bool is_connected() const;
+
   /// `done` takes a Result<Response>&. It runs later, on the loop, and may destroy this client.
   template <class Request, class Response, class Done>
   void call(Method<Request, Response> method, const Request& request, CallOptions options, Done done) {

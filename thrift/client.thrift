@@ -46,6 +46,8 @@ struct Submission {
   8: list<types.Resources> container_sizes
   /** How many masters to try; 0 for the cluster's setting. */
   9: i32 max_attempts
+  /** Stands until a master sends its own. */
+  20: types.Report report
 }
 
 struct ApplicationInfo {

@@ -115,7 +115,10 @@ struct JobDescription {
   7: types.LaunchSpec task
 }
 
-/** The master's one journal entry. Once it is stored, the job has succeeded, and any master publishes exactly this. */
+/**
+ * The master's first journal entry. Once it is stored, any master publishes exactly this.
+ * A second entry is the reason that publishing failed.
+ */
 struct CommitRecord {
   /** "<attempt id>/<name>" */
   1: list<string> files
@@ -201,6 +204,8 @@ struct MapOutputsRequest {
   2: i32 known_outputs
   3: i32 known_files
   4: list<BadOutput> bad_outputs
+  /** It lacks some map's output altogether. If not, it is fetching, and wants to hear of any that is replaced. */
+  5: bool waiting
 }
 
 struct ShuffleLocation {

@@ -169,12 +169,18 @@ void JobCore::on_exit(const wire::ContainerExit& exit, TimePoint now) {
   result.stderr_tail = exit.stderr_tail;
   if (worker.task) {
     result.attempt_id = worker.task->attempt_id;
+    driver_.discard({worker.task->output_folder});
     settle(worker, result, now);
   } else if (!worker.called &&
              (own_fault || exit.reason == Reason::NOT_RUNNABLE || exit.reason == Reason::LAUNCH_FAILED)) {
     if (exit.reason == Reason::NOT_RUNNABLE || ++barren_containers_ == max_barren_containers) {
       const auto tail = last_lines(exit.stderr_tail, 20);
-      fail(fmt::format("a task's container {}{}{}", exit.message, tail.empty() ? "" : ":\n", tail));
+      auto message = fmt::format("a task's container {}{}{}", exit.message, tail.empty() ? "" : ":\n", tail);
+      for (const auto& [name, path] : job_.request.local_files) {
+        if (exit.message.find("'" + name + "'") != std::string::npos)
+          message += fmt::format("\n  '{}' is {}", name, path);
+      }
+      fail(message);
     }
   }
   reconcile();
@@ -394,7 +400,7 @@ std::optional<wire::MapOutputs> JobCore::map_outputs(const std::string& containe
     worker.gathering = false;
     return step_->outputs_after(request.known_outputs, request.known_files);
   }
-  if (std::exchange(worker.gathering, true)) return std::nullopt;
+  if (!request.waiting || std::exchange(worker.gathering, true)) return std::nullopt;
   worker.must_abandon = worker.leaving;
   reconcile();
   return worker.must_abandon ? map_outputs(container, request) : std::nullopt;
@@ -429,6 +435,7 @@ void JobCore::restart_reducers() {
   for (int index = 0; index < step_->reduces.size(); ++index) {
     auto& task = step_->reduces.all[index];
     if (!task.result) continue;
+    driver_.discard({work_folder_.attempt_folder(task.result->attempt_id)});
     task.result.reset();
     --step_->reduces.done;
     step_->make_pending(Kind::reduce, index);

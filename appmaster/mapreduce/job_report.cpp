@@ -50,6 +50,11 @@ std::string describe_task(const wire::JobDescription& job, int stage, const wire
   return job.plan.stages.size() == 1 ? task : fmt::format("{} of {}", task, stage_name(job, stage));
 }
 
+json::object first_report(const wire::JobDescription& job) {
+  if (job.request.output.empty() || job.__isset.replay) return {};
+  return {{"output", json_text(job.request.output)}, {"work_folder", json_text(job.work_folder)}};
+}
+
 JobReport::JobReport(const wire::JobDescription& job) : job_(job), stages_(job.plan.stages.size()) {
   for (const auto& note : job.plan.notes) add_note(note);
 }
@@ -119,14 +124,15 @@ void JobReport::note_hot_key(const Step& step, Duration took, std::int64_t recor
   // It is hot if it alone is more than a reducer's fair share.
   if (hottest == nullptr || hottest->largest_key_records <= records / step.reduces.size()) return;
   add_note(
-      fmt::format("The key '{}' held the job up: one reducer had to take its {} ({}% of all). A combiner or a finer "
-                  "key would spread the work.",
+      fmt::format("The key '{}' held the job up: one reducer had to take its {} ({}% of all). Combine them in the "
+                  "maps, or split the "
+                  "key.",
                   printable(hottest->largest_key), format_count(hottest->largest_key_records, "record"),
                   100 * hottest->largest_key_records / std::max<std::int64_t>(records, 1)));
 }
 
 wire::Report JobReport::render(const Step* current, const Running& running) const {
-  json::object fields;
+  auto fields = first_report(job_);
   wire::Report report;
   report.progress = 1;
   if (current != nullptr) {
@@ -166,7 +172,6 @@ wire::Report JobReport::render(const Step* current, const Running& running) cons
   }
   auto& notes = fields["notes"].emplace_array();
   for (const auto& note : notes_) notes.emplace_back(json_text(note));
-  if (!job_.request.output.empty() && !job_.__isset.replay) fields["output"] = json_text(job_.request.output);
   if (!printed.empty()) fields["printed"] = json_text(std::string_view(printed).substr(0, 64 * kib));
   if (!replay.empty()) fields["replay"] = replay;
   fields["peak_memory_bytes"] = peak_memory;

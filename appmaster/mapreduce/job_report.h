@@ -5,12 +5,16 @@
 #include <vector>
 
 #include "appmaster/mapreduce/step.h"
+#include "common/json.h"
 #include "mrruntime/job/counters.h"
 
 namespace heddle::mr {
 
 /// "map 3" or "reducer 0", with its stage if the job has several.
 std::string describe_task(const wire::JobDescription& job, int stage, const wire::TaskName& name);
+
+/// What every report says, from the client's own on.
+json::object first_report(const wire::JobDescription& job);
 
 class JobReport {
  public:

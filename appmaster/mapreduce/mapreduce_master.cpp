@@ -30,8 +30,10 @@ class MapReduceMaster final : public sdk::Master, private Driver {
   void on_registered(const wire::MasterRegistration& registration) override {
     if (!registration.journal.empty()) {
       commit_ = rpc::decode<wire::CommitRecord>(registration.journal.front());
-      return publish();
+      if (registration.journal.size() > 1) return end(State::FAILED, registration.journal.back());
+      return work_folder_.was_published(commit_->files) ? end(State::SUCCEEDED, "") : publish();
     }
+    if (registration.attempt > 1) remove_quietly(&WorkFolder::remove_attempts);
     spec_ = job_.task;
     spec_.environment = inherited_environment();
     spec_.files = registration.files;
@@ -65,7 +67,7 @@ class MapReduceMaster final : public sdk::Master, private Driver {
     namespace methods = wire::task_protocol;
     report_changed();
     if (call.method == methods::next_task.name) {
-      reducers_.erase(container);
+      dismiss(container);
       answer(rpc::encode(core_->next_task(container, rpc::decode<wire::NextTaskRequest>(call.body), Clock::now())));
     } else if (call.method == methods::report_progress.name) {
       core_->on_progress(container, rpc::decode<wire::TaskProgress>(call.body));
@@ -73,7 +75,7 @@ class MapReduceMaster final : public sdk::Master, private Driver {
     } else if (call.method == methods::map_outputs.name) {
       const auto request = rpc::decode<wire::MapOutputsRequest>(call.body);
       core_->on_bad_outputs(container, request.attempt_id, request.bad_outputs);
-      if (auto older = reducers_.extract(container)) older.mapped().answer(rpc::encode(wire::MapOutputs()));
+      dismiss(container);
       if (const WaitingReducer reducer{request, answer}; !try_answer(container, reducer))
         reducers_.emplace(container, reducer);
     } else {
@@ -87,7 +89,7 @@ class MapReduceMaster final : public sdk::Master, private Driver {
   }
 
   void on_abort() override {
-    if (!commit_) remove_work_folder();
+    if (!commit_) remove_quietly(&WorkFolder::remove);
   }
 
   wire::Report report() const override { return commit_ ? commit_->report : core_ ? core_->report() : wire::Report(); }
@@ -103,6 +105,11 @@ class MapReduceMaster final : public sdk::Master, private Driver {
   void release(const std::string& container) override { Master::release(container); }
 
   void outputs_changed() override { answer_reducers_.request(); }
+
+  /// Ends a call for map outputs that its container no longer waits for.
+  void dismiss(const std::string& container) {
+    if (const auto older = reducers_.extract(container)) older.mapped().answer(rpc::encode(wire::MapOutputs()));
+  }
 
   bool try_answer(const std::string& container, const WaitingReducer& reducer) {
     const auto outputs = core_->map_outputs(container, reducer.request);
@@ -139,7 +146,8 @@ class MapReduceMaster final : public sdk::Master, private Driver {
                                job_.request.overwrite);
         },
         [this](const std::optional<Error>& error) {
-          error ? end(State::FAILED, error->what()) : end(State::SUCCEEDED, "");
+          if (!error) return end(State::SUCCEEDED, "");
+          journal(error->what(), [this, reason = std::string(error->what())] { end(State::FAILED, reason); });
         });
   }
 
@@ -153,13 +161,13 @@ class MapReduceMaster final : public sdk::Master, private Driver {
   void end(State::type outcome, const std::string& message) {
     if (core_) core_->stop();
     withdraw_asks();
-    remove_work_folder();
+    remove_quietly(&WorkFolder::remove);
     finish(outcome, message);
   }
 
-  void remove_work_folder() const {
+  void remove_quietly(void (WorkFolder::*remove)() const) const {
     try {
-      if (!job_.work_folder.empty()) work_folder_.remove();
+      if (!job_.work_folder.empty()) (work_folder_.*remove)();
     } catch (const Error& error) {
       fmt::print(stderr, "{}\n", error.what());
     }

@@ -48,7 +48,7 @@ class Starting {
     command.directory = "/";
     crash_log_ = File(log_, O_WRONLY | O_CREAT | O_APPEND);
     command.descriptors = {-1, -1, crash_log_.fd(), ready_.write.get()};
-    command.new_session = true;
+    command.ties = Command::Ties::own_session;
     return command;
   }
 
@@ -126,8 +126,8 @@ int cluster_up(const ClusterCommand& command) {
   }
   if (!nodes.empty())
     throw Error(Code::unavailable, "{} has not joined. See {}", nodes.front(), directory.log_of(nodes.front()));
-  fmt::print(stderr, "The cluster is up: {} with {} in all. To use it:\n  export HEDDLE_CLUSTER={}\n",
-             format_count(count, "node"), capacity.str(), shell_quote(directory.path()));
+  say("The cluster is up: {} with {} in all. To use it:\n  export HEDDLE_CLUSTER={}\n", format_count(count, "node"),
+      capacity.str(), shell_quote(directory.path()));
   return exit_success;
 }
 
@@ -170,8 +170,8 @@ int cluster_down(const ClusterCommand& command) {
   remove_tree(directory.address_file());
   std::fputs("The cluster is down.\n", stderr);
   if (unfinished > 0) {
-    fmt::print(stderr, "It will take up {} when it is next up.\n",
-               format_count(static_cast<std::int64_t>(unfinished), "unfinished application"));
+    say("It will take up {} when it is next up.\n",
+        format_count(static_cast<std::int64_t>(unfinished), "unfinished application"));
   }
   return exit_success;
 }

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "appmaster/mapreduce/job_report.h"
 #include "appmaster/mapreduce/mapreduce_master.h"
 #include "client/commands/commands.h"
 #include "client/display.h"
@@ -85,17 +86,15 @@ class MapReduceRun {
       job_.work_folder =
           folder.emplace(mr::WorkFolder::create(request_.output, ApplicationId::parse(submission.id()))).path();
     }
-    // Its master removes it, unless there never was one, or every one was killed.
-    const auto remove_folder = [&] { folder ? folder->remove() : void(); };
     try {
       submit(submission);
     } catch (...) {
-      remove_folder();
+      if (folder) folder->remove();
       throw;
     }
     if (!submission.attached()) return exit_success;
     const auto info = follow(submission);
-    if (info.state != State::SUCCEEDED) remove_folder();
+    if (info.state != State::SUCCEEDED) remove_work_folder(info);
     return conclude(submission, info);
   }
 
@@ -166,7 +165,11 @@ class MapReduceRun {
   int show_plan() const {
     std::string text = describe_plan(job_) + "\n";
     for (const auto& stage : job_.plan.stages) {
-      for (const auto& split : stage.splits) text += fmt::format("map: {}\n", split.label);
+      constexpr std::size_t most_shown = 20;
+      for (const auto& split : std::span(stage.splits).first(std::min(stage.splits.size(), most_shown))) {
+        text += fmt::format("map: {}\n", split.label);
+      }
+      if (stage.splits.size() > most_shown) text += fmt::format("map: and {} more\n", stage.splits.size() - most_shown);
     }
     if (!request_.output.empty()) text += fmt::format("output: {}\n", request_.output);
     for (const auto& [name, path] : request_.local_files) text += fmt::format("ship: {} as {}\n", path, name);
@@ -184,6 +187,7 @@ class MapReduceRun {
     sent.name = settings.text("mapreduce.job.name", base_name(command_.program));
     sent.queue = settings.text("mapreduce.job.queuename");
     sent.type = "MAPREDUCE";
+    sent.report.json = json::serialize(mr::first_report(job_));
     sent.master.use_node_binary = true;
     sent.master.command = {mr::master_command};
     sent.master.files = {shipment_.files().back()};
@@ -200,8 +204,7 @@ class MapReduceRun {
 
   wire::ApplicationInfo follow(Submission& submission) const {
     const bool quiet = command_.submit.quiet;
-    if (!quiet)
-      fmt::print(stderr, "Running {}: {}.\n", submission.id(), replay_ ? "a replay of one task" : describe_plan(job_));
+    if (!quiet) say("Running {}: {}.\n", submission.id(), replay_ ? "a replay of one task" : describe_plan(job_));
     ProgressDisplay progress;
     return submission.follow([&](const wire::ApplicationInfo& info) { quiet ? void() : progress.show(info); });
   }
@@ -209,7 +212,7 @@ class MapReduceRun {
   int conclude(Submission& submission, const wire::ApplicationInfo& info) const {
     const auto report = report_of(info);
     if (replay_) copy_logs(submission.cluster(), info.id, STDERR_FILENO);
-    fmt::print(stderr, "{}", summary(info, command_.submit.quiet));
+    say("{}", summary(info, command_.submit.quiet));
     if (info.state == State::SUCCEEDED) {
       print(text_field(report, "printed"));
       return exit_success;
@@ -217,8 +220,8 @@ class MapReduceRun {
     if (const auto token = text_field(report, "replay"); !token.empty() && !replay_) {
       std::vector<std::string> words;
       for (const auto& word : command_.typed) words.push_back(shell_quote(word));
-      fmt::print(stderr, "To run that task alone on this machine, with all that it prints:\n  {} --replay {}\n",
-                 join(words, " "), shell_quote(token));
+      say("To run that task alone on this machine, with all that it prints:\n  {} --replay {}\n", join(words, " "),
+          shell_quote(token));
     }
     if (is_streaming() && info.state == State::FAILED) std::fputs("Streaming Command Failed!\n", stderr);
     return submission.interrupted_code().value_or(exit_job_failed);

@@ -18,6 +18,7 @@ wire::ApplicationInfo wait_for_end(Applications& applications, wire::Application
   for (ProgressDisplay progress; !has_ended(info); info = applications.get(info.id, info.version)) {
     if (!quiet) progress.show(info);
   }
+  if (info.state != wire::ApplicationState::SUCCEEDED) remove_work_folder(info);
   return info;
 }
 
@@ -64,7 +65,11 @@ int show_application(const QueryCommand& command) {
 int wait_for_application(const QueryCommand& command) {
   const auto applications = open_applications(command.cluster);
   const auto info = wait_for_end(*applications, applications->get(command.id, 0), command.quiet);
-  fmt::print(stderr, "{}", summary(info, command.quiet || command.json));
+  say("{}", summary(info, command.quiet || command.json));
+  if (const auto token = text_field(report_of(info), "replay"); !token.empty()) {
+    say("To run that task alone on this machine, add this to the job's command: --replay {}\n",
+        shell_quote(printable(token)));
+  }
   const bool succeeded = info.state == wire::ApplicationState::SUCCEEDED;
   command.json ? print_json(to_json(info)) : print(succeeded ? text_field(report_of(info), "printed") : "");
   return succeeded ? exit_success : exit_job_failed;
@@ -80,7 +85,7 @@ int kill_application(const QueryCommand& command) {
   const auto applications = open_applications(command.cluster);
   const auto info = wait_for_end(*applications, applications->kill(command.id), true);
   const bool killed = info.state == wire::ApplicationState::KILLED;
-  fmt::print(stderr, "{} {}.\n", info.id, killed ? "was killed" : "had already " + to_lower(state_name(info)));
+  say("{} {}.\n", info.id, killed ? "was killed" : "had already " + to_lower(state_name(info)));
   return exit_success;
 }
 

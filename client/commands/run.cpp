@@ -96,7 +96,7 @@ int run_command(const RunCommand& command) {
   // A command that exits says for itself what went wrong.
   const bool spoke = code != nullptr && info.message.starts_with("the command exited");
   if (info.state != wire::ApplicationState::SUCCEEDED && !spoke && !submission.interrupted_code()) {
-    fmt::print(stderr, "heddle: {}\n", printable(info.message, true));
+    say("heddle: {}\n", printable(info.message, true));
   }
   for (const auto* stream : {&out, &err}) {
     if (const auto& error = stream->error(); error && code != nullptr)

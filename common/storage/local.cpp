@@ -30,6 +30,10 @@ class LocalReader final : public Reader {
 class LocalFileSystem final : public FileSystem {
  public:
   std::optional<Entry> stat(const std::string& path) override {
+    if (path == "/dev/stdin" || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/")) {
+      throw Error(Code::invalid, "{} is open only in this command, and tasks cannot read it. Name a file or a folder.",
+                  path);
+    }
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) {
       if (errno == ENOENT || errno == ENOTDIR) return std::nullopt;
@@ -42,13 +46,17 @@ class LocalFileSystem final : public FileSystem {
                  status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
   }
 
+  bool exists(const std::string& path) override { return path_exists(path); }
+
   bool is_directory(const std::string& path) override { return ::access((path + "/").c_str(), F_OK) == 0; }
 
   std::vector<std::string> list(const std::string& path) override { return list_directory(path); }
 
   std::unique_ptr<Reader> open(const std::string& path) override { return std::make_unique<LocalReader>(path); }
 
-  std::unique_ptr<Writer> create(const std::string& path, Reading reading) override { return std::make_unique<LocalWriter>(path, reading); }
+  std::unique_ptr<Writer> create(const std::string& path, Reading reading) override {
+    return std::make_unique<LocalWriter>(path, reading);
+  }
 
   bool make_directory(const std::string& path) override { return heddle::make_directory(path, 0777); }
 

@@ -46,6 +46,8 @@ class FileSystem {
 
   /// Follows links. Refuses what is neither file nor folder, such as a pipe, which tasks could not read in parallel.
   virtual std::optional<Entry> stat(const std::string& path) = 0;
+  /// Whether anything has this name, even a link to nothing.
+  virtual bool exists(const std::string& path) = 0;
   virtual bool is_directory(const std::string& path) = 0;
   /// The names in a folder, sorted.
   virtual std::vector<std::string> list(const std::string& path) = 0;

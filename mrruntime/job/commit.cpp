@@ -1,5 +1,7 @@
 #include "mrruntime/job/commit.h"
 
+#include <algorithm>
+
 #include "common/error.h"
 #include "common/files.h"
 #include "common/storage/storage.h"
@@ -23,10 +25,9 @@ void WorkFolder::check_output(const std::string& output, bool overwrite) {
   auto& files = storage::file_system(output);
   if (!is_plain_name(base_name(output)))
     throw Error(Code::invalid, "{} cannot be the output. Name a new folder.", output);
-  const auto entry = files.stat(output);
-  if (entry && !overwrite) throw output_exists(output);
-  if (!entry) return;
-  if (!entry->is_directory)
+  if (!files.exists(output)) return;
+  if (!overwrite) throw output_exists(output);
+  if (!files.is_directory(output))
     throw Error(Code::already_exists, "{} is a file, and --overwrite replaces only folders.", output);
   if ((absolute_path(".") + "/").starts_with(files.canonical(output) + "/")) {
     throw Error(Code::invalid, "--overwrite would remove the working directory, which is within {}.", output);
@@ -36,28 +37,43 @@ void WorkFolder::check_output(const std::string& output, bool overwrite) {
 WorkFolder WorkFolder::create(const std::string& output, const ApplicationId& id) {
   auto& files = storage::file_system(output);
   const auto parent = parent_path(output);
-  WorkFolder folder(fmt::format("{}/.heddle-{}", parent == "/" ? "" : parent, id.str()), output);
+  WorkFolder folder(fmt::format("{}/{}", parent == "/" ? "" : parent, name_for(id.str())), output);
   try {
     make_folders(files, parent);
     // Two clusters can give the same id.
     while (!files.make_directory(folder.path_)) folder.path_ += "+";
-    files.make_directory(folder.path_ + "/gathered");
+    files.make_directory(folder.path_ + "/gathered");  // Now, so that was_published can read its absence.
   } catch (const Error& error) {
     throw error.within("cannot write the output " + output);
   }
   return folder;
 }
 
-// The steps, each of which leaves a mark that tells a successor where to go on:
-//   1. gathered/ fills with the files. It was made before the job began, so its absence means that step 2 is done.
-//   2. gathered/ is renamed to the output. To overwrite, the old output is first moved to replaced/.
+bool WorkFolder::was_published(const std::vector<std::string>& files) const {
+  auto& system = storage::file_system(path_);
+  const auto has_moved = [&](const std::string& file) {
+    return !system.exists(fmt::format("{}/{}", path_, file)) &&
+           system.exists(fmt::format("{}/{}", output_, base_name(file)));
+  };
+  return !system.exists(path_ + "/gathered") && system.is_directory(output_) && std::ranges::all_of(files, has_moved);
+}
+
+void WorkFolder::remove_attempts() const {
+  auto& system = storage::file_system(path_);
+  for (const auto& name : system.list(path_)) {
+    if (name.starts_with("attempt_")) system.remove_tree(attempt_folder(name));
+  }
+}
+
+// gathered/ fills with the files, and is then renamed to the output. To overwrite, the old output is first moved to
+// replaced/.
 void WorkFolder::publish(const std::vector<std::string>& files, bool success_marker, bool overwrite) const {
   auto& system = storage::file_system(path_);
   const auto gathered = path_ + "/gathered";
-  if (!system.is_directory(gathered)) {
-    if (system.is_directory(output_)) return;
+  if (!system.is_directory(path_)) {
     throw Error(Code::not_found, "the job's work folder {} is gone, or is not shared with its master's node.", path_);
   }
+  system.make_directory(gathered);
   for (const auto& file : files) {
     const auto target = fmt::format("{}/{}", gathered, base_name(file));
     try {

@@ -21,13 +21,20 @@ class WorkFolder {
   /// For the client: makes the work folder, and any missing parent of the output.
   static WorkFolder create(const std::string& output, const ApplicationId& id);
 
+  static std::string name_for(const std::string& application) { return ".heddle-" + application; }
+
   WorkFolder(std::string path, std::string output) : path_(std::move(path)), output_(std::move(output)) {}
 
   const std::string& path() const { return path_; }
   std::string attempt_folder(const std::string& attempt_id) const { return path_ + "/" + attempt_id; }
 
-  /// `files` are "<attempt id>/<name>". After a crash at any point, calling this again finishes the same result.
+  /// `files` are "<attempt id>/<name>". After a crash at any point, calling this again finishes the same result,
+  /// unless was_published.
   void publish(const std::vector<std::string>& files, bool success_marker, bool overwrite) const;
+  /// For a master that finds a commit in the journal.
+  bool was_published(const std::vector<std::string>& files) const;
+  /// For a master that starts the job again.
+  void remove_attempts() const;
   void remove() const;
 
  private:

@@ -45,10 +45,10 @@ class SortedStream final : public RecordStream {
   std::array<Record, 256> batch_{};
 };
 
-void prepare(std::unique_ptr<SortBuffer>& buffer, std::size_t capacity, std::size_t partitions) {
-  if (buffer && buffer->is_made_for(capacity, partitions)) return buffer->clear();
-  buffer.reset();
-  if (capacity > 0) buffer = std::make_unique<SortBuffer>(capacity, partitions);
+void prepare(std::unique_ptr<SortBuffer>& buffer, std::size_t capacity, const MapOutput::Options& options) {
+  if (buffer && !buffer->is_made_for(capacity, options.partitions)) buffer.reset();
+  if (!buffer && capacity > 0) buffer = std::make_unique<SortBuffer>(capacity, options.partitions);
+  if (buffer) buffer->reset(options.partitioner);
 }
 
 }  // namespace
@@ -64,9 +64,8 @@ class MapOutput::Combined final : public RecordSink {
 
   void add(std::string_view key, std::string_view value) override {
     ++output_.counts_.combine_outputs;
-    const auto partition = output_.partition_of(key, value);
-    if (key.size() + value.size() <= output_.options_.record_limit && buffer_.add(partition, key, value)) return;
-    output_.add_after([this] { output_.spill(buffer_); }, buffer_, partition, key, value);
+    if (key.size() + value.size() <= output_.options_.record_limit && buffer_.add(key, value)) return;
+    output_.add_after([this] { output_.spill(buffer_); }, buffer_, key, value);
   }
 
  private:
@@ -78,44 +77,32 @@ MapOutput::MapOutput(Options options, SortBuffers& buffers)
     : options_(std::move(options)),
       buffers_(buffers),
       spill_file_(options_.merge.spill_directory, options_.merge.codec) {
-  prepare(buffers.records, options_.buffer_size, options_.partitions);
-  prepare(buffers.combined, options_.combine ? std::max<std::size_t>(options_.combined_buffer_size, 1) : 0,
-          options_.partitions);
-}
-
-std::uint32_t MapOutput::partition_of(std::string_view key, std::string_view value) const {
-  if (options_.partitions == 1) return 0;
-  const int partition = options_.partitioner(key, value);
-  if (partition < 0 || partition >= options_.partitions) {
-    throw Error(Code::invalid, "the partitioner chose reducer {}, and they are numbered 0 to {}.", partition,
-                options_.partitions - 1);
-  }
-  return partition;
+  prepare(buffers.records, options_.buffer_size, options_);
+  prepare(buffers.combined, options_.combine ? std::max<std::size_t>(options_.combined_buffer_size, 1) : 0, options_);
 }
 
 void MapOutput::add(std::string_view key, std::string_view value) {
   const auto size = key.size() + value.size();
   counts_.bytes += static_cast<std::int64_t>(size);
-  const auto partition = partition_of(key, value);
-  if (size <= options_.record_limit && buffers_.records->add(partition, key, value)) [[likely]] {
+  if (size <= options_.record_limit && buffers_.records->add(key, value)) [[likely]] {
     return;
   }
-  add_after([this] { spill(combined()); }, *buffers_.records, partition, key, value);
+  add_after([this] { spill(combined()); }, *buffers_.records, key, value);
 }
 
-void MapOutput::add_after(const std::function<void()>& make_room, SortBuffer& buffer, std::uint32_t partition,
-                          std::string_view key, std::string_view value) {
+void MapOutput::add_after(const std::function<void()>& make_room, SortBuffer& buffer, std::string_view key,
+                          std::string_view value) {
   if (const auto size = key.size() + value.size(); size > options_.record_limit) {
     throw Error(Code::limit, "a record of {} is over this task's limit of {}. Give tasks more memory with --memory.",
                 format_bytes(static_cast<std::int64_t>(size)),
                 format_bytes(static_cast<std::int64_t>(options_.record_limit)));
   }
   make_room();
-  if (buffer.add(partition, key, value)) return;
+  if (buffer.add(key, value)) return;
   // Larger than the whole buffer, so it is a spill by itself.
   spill_file_.writer().add(key, value);
   spills_.resize(options_.partitions);
-  spills_[partition].push_back(spill_file_.writer().end_run());
+  spills_[buffer.partition_for(key, value)].push_back(spill_file_.writer().end_run());
   ++counts_.spilled_records;
 }
 

@@ -55,10 +55,9 @@ class MapOutput final : public RecordSink {
  private:
   class Combined;
 
-  std::uint32_t partition_of(std::string_view key, std::string_view value) const;
   /// For a record that has found `buffer` full. `make_room` empties it.
-  void add_after(const std::function<void()>& make_room, SortBuffer& buffer, std::uint32_t partition,
-                 std::string_view key, std::string_view value);
+  void add_after(const std::function<void()>& make_room, SortBuffer& buffer, std::string_view key,
+                 std::string_view value);
   SortBuffer& combined();
   void spill(SortBuffer& buffer);
   std::vector<Extent> write_sorted(SortBuffer& buffer, RunWriter& out);

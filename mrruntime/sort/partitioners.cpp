@@ -72,7 +72,10 @@ std::vector<std::string> choose_cuts(std::vector<Sample> samples, int reducers) 
   for (const auto& sample : samples) {
     passed += sample.weight;
     while (std::ssize(cuts) + 1 < reducers && passed > total * static_cast<double>(cuts.size() + 1) / reducers) {
-      cuts.push_back(sample.key);
+      // Every map gets the cuts, so each is only as long as it takes to follow the key before.
+      const std::string_view before = &sample == samples.data() ? sample.key : (&sample - 1)->key;
+      const auto shared = std::ranges::mismatch(before, sample.key).in1 - before.begin();
+      cuts.push_back(sample.key.substr(0, shared + 1));
     }
   }
   return cuts;

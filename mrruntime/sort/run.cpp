@@ -140,49 +140,51 @@ std::int64_t RunWriter::flush() {
   return buffer_offset_ += static_cast<std::int64_t>(std::exchange(filled_, 0));
 }
 
-void RunReader::read(char* into, std::size_t size) {
-  std::size_t count = 0;
-  try {
-    count = run_.read_at(run_.extent.offset + position_, into, size);
-  } catch (const Error& error) {
-    throw DamagedRun(run_.origin, error.what());
+const char* RunReader::read(std::size_t size) {
+  // A small run is read in one go.
+  const bool whole = std::cmp_less_equal(run_.extent.length, block_size + header_size);
+  if (position_ + static_cast<std::int64_t>(size) > run_.extent.length)
+    throw DamagedRun(run_.origin, "a block's size is wrong");
+  if (!whole || position_ == 0) {
+    const auto wanted = whole ? static_cast<std::size_t>(run_.extent.length) : size;
+    stored_.reserve(whole ? wanted : std::max(wanted, block_size + header_size));
+    std::size_t count = 0;
+    try {
+      count = run_.read_at(run_.extent.offset + position_, stored_.data(), wanted);
+    } catch (const Error& error) {
+      throw DamagedRun(run_.origin, error.what());
+    }
+    if (count < wanted) throw DamagedRun(run_.origin, "their file is cut short");
   }
-  if (count < size) throw DamagedRun(run_.origin, "their file is cut short");
-  position_ += static_cast<std::int64_t>(size);
+  const auto start = std::exchange(position_, position_ + static_cast<std::int64_t>(size));
+  return stored_.data() + (whole ? start : 0);
 }
 
 std::string_view RunReader::next_block() {
-  constexpr std::size_t no_header = -1;
-  if (position_ == 0 && run_.extent.length > 0) {
-    stored_.reserve(std::min<std::size_t>(run_.extent.length, block_size + 2 * header_size));
-    read(stored_.data(), header_size);
-  } else if (position_ == 0 || header_at_ == no_header) {
+  if (position_ == run_.extent.length) {
     stored_ = {};
     unpacked_ = {};
     return {};
   }
   BlockHeader header{};
-  std::memcpy(&header, stored_.data() + header_at_, header_size);
-  const auto left = run_.extent.length - position_;
-  if (header.stored_size > left || header.size > run_.extent.largest_block || header.stored_size > header.size ||
-      header.stored_size == 0) {
+  std::memcpy(&header, position_ == 0 ? read(header_size) : next_header_, header_size);
+  if (header.size > run_.extent.largest_block || header.stored_size > header.size || header.stored_size == 0) {
     throw DamagedRun(run_.origin, "a block's size is wrong");
   }
-  const bool more = header.stored_size < left;
-  header_at_ = more ? header.stored_size : no_header;
-  stored_.reserve(header.stored_size + (more ? header_size : 0));
-  read(stored_.data(), header.stored_size + (more ? header_size : 0));
-  if (static_cast<std::uint32_t>(header.hash(stored_.data())) != header.checksum) {
+  const bool more = position_ + header.stored_size < run_.extent.length;
+  const char* const stored = read(header.stored_size + (more ? header_size : 0));
+  next_header_ = stored + header.stored_size;
+  if (static_cast<std::uint32_t>(header.hash(stored)) != header.checksum || (more && position_ == run_.extent.length)) {
     throw DamagedRun(run_.origin, "a block's checksum is wrong");
   }
   const auto codec = static_cast<Compression>(header.codec);
-  if (codec == Compression::none) return {stored_.data(), header.stored_size};
+  if (codec == Compression::none) return {stored, header.stored_size};
   unpacked_.reserve(header.size);
   const std::size_t size =
       codec == Compression::lz4
-          ? LZ4_decompress_safe(stored_.data(), unpacked_.data(), static_cast<int>(header.stored_size),
+          ? LZ4_decompress_safe(stored, unpacked_.data(), static_cast<int>(header.stored_size),
                                 static_cast<int>(header.size))
-          : ZSTD_decompressDCtx(zstd_unpacker(), unpacked_.data(), header.size, stored_.data(), header.stored_size);
+          : ZSTD_decompressDCtx(zstd_unpacker(), unpacked_.data(), header.size, stored, header.stored_size);
   if (size != header.size) throw DamagedRun(run_.origin, "a block does not unpack");
   return {unpacked_.data(), size};
 }

@@ -116,13 +116,13 @@ class RunReader {
   std::int64_t bytes_read() const { return position_; }
 
  private:
-  void read(char* into, std::size_t size);
+  const char* read(std::size_t size);
 
   Run run_;
   std::int64_t position_ = 0;
   Buffer stored_;
   Buffer unpacked_;
-  std::size_t header_at_ = 0;  ///< Each read takes the next block's header too.
+  const char* next_header_ = nullptr;  ///< Each read takes the next block's header too.
 };
 
 /// A run's records in their stored order, which need not be sorted.

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "common/error.h"
 #include "common/units.h"
 #include "mrruntime/sort/simd.h"
 
@@ -34,8 +35,19 @@ SortBuffer::SortBuffer(std::size_t capacity, std::size_t partitions)
       chunk_size_(chunk_size_for(capacity, partitions)),
       staging_size_(std::min(sample_size, capacity / 16)),
       // More than can be used, which costs nothing.
-      arena_(round_up(capacity + capacity / 2 + std::max(partitions, usual_buckets) * chunk_size_ + 64 * kib), true) {
+      arena_(round_up(capacity + capacity / 2 + std::max(partitions, usual_buckets) * chunk_size_ + 64 * kib), true) {}
+
+void SortBuffer::reset(const detail::Partitioner& partitioner) {
+  partitioner_ = &partitioner;
   clear();
+}
+
+std::uint32_t SortBuffer::partition_for(std::string_view key, std::string_view value) const {
+  if (partitions_ == 1) return 0;
+  const int partition = (*partitioner_)(key, value);
+  if (static_cast<std::size_t>(partition) < partitions_) return partition;
+  throw Error(Code::invalid, "the partitioner chose reducer {}, and they are numbered 0 to {}.", partition,
+              partitions_ - 1);
 }
 
 void SortBuffer::clear() {
@@ -114,6 +126,11 @@ void SortBuffer::choose_ranges() {
 }
 
 void SortBuffer::deal() {
+  // Here and not in add(), where reading a key that has just been written would stall.
+  for_each_staged([&](std::size_t, const Record& record, const char* stored) {
+    const auto partition = partition_for(record.key(), record.value());
+    std::memcpy(const_cast<char*>(stored) - sizeof partition, &partition, sizeof partition);
+  });
   if (!has_ranges_) choose_ranges();
   // A group's searches are interleaved, since each step of one waits for the step before.
   constexpr std::size_t group = 16;
@@ -154,8 +171,9 @@ void SortBuffer::deal() {
   staged_end_ = arena_.data();
 }
 
-void SortBuffer::add_large(std::uint32_t partition, std::string_view key, std::string_view value) {
+void SortBuffer::add_large(std::string_view key, std::string_view value) {
   deal();
+  const auto partition = partition_for(key, value);
   // It is written before its bucket is known, since head_of needs padding after the key.
   char* const stored = arena_.data() + chunks_end_;
   const auto size = static_cast<std::size_t>(write_record(stored, key, value) - stored);

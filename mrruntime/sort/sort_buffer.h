@@ -26,20 +26,23 @@ class SortBuffer {
   }
   bool empty() const { return count_ == 0; }
   std::size_t count() const { return count_; }
+  /// `partitioner` must last until the buffer is next reset.
+  void reset(const detail::Partitioner& partitioner);
   void clear();
 
+  std::uint32_t partition_for(std::string_view key, std::string_view value) const;
+
   /// Returns false if there is no room.
-  bool add(std::uint32_t partition, std::string_view key, std::string_view value) {
+  bool add(std::string_view key, std::string_view value) {
     const auto size = key.size() + value.size();
     const auto cost = size + size / 8 + overhead_per_record;
     if (cost > room_) return false;
     room_ -= cost;
     ++count_;
     if (size > largest_staged) [[unlikely]] {
-      return add_large(partition, key, value), true;
+      return add_large(key, value), true;
     }
-    std::memcpy(staged_end_, &partition, sizeof partition);
-    staged_end_ = write_record(staged_end_ + sizeof partition, key, value);
+    staged_end_ = write_record(staged_end_ + sizeof(std::uint32_t), key, value);
     if (staged_end_ >= staging_limit_) deal();
     return true;
   }
@@ -77,7 +80,7 @@ class SortBuffer {
   std::uint64_t head_of(std::size_t partition, const Record& record) const;
   std::size_t bucket_of(std::size_t partition, std::uint64_t head) const;
   void deal();
-  void add_large(std::uint32_t partition, std::string_view key, std::string_view value);
+  void add_large(std::string_view key, std::string_view value);
   char* make_room(std::size_t bucket, std::size_t size);
   void close_stretch(std::size_t bucket);
 
@@ -86,10 +89,12 @@ class SortBuffer {
   std::size_t chunk_size_;
   std::size_t staging_size_;
   detail::Pages arena_;
+  const detail::Partitioner* partitioner_ = nullptr;
   std::size_t room_ = 0;
   std::size_t count_ = 0;
 
-  // The arena starts with the records that are not dealt yet, each after its partition's number. Chunks follow.
+  // The arena starts with the records that are not dealt yet, each after room for its partition's number. Chunks
+  // follow.
   char* staged_end_ = nullptr;
   char* staging_limit_ = nullptr;
   std::size_t chunks_end_ = 0;

@@ -83,7 +83,8 @@ Child Script::start_one(std::vector<std::string> words, const std::vector<int>& 
     throw Error(Code::invalid, "the {} '{}' is neither a shipped file nor on this node's PATH. Ship it with -files.",
                 role_, words.front());
   }
-  Command command{*program, std::move(words), workspace_.environment(), workspace_.directory(), descriptors, true};
+  Command command{*program,    std::move(words),        workspace_.environment(), workspace_.directory(),
+                  descriptors, Command::Ties::own_group};
   const auto start = File(*program, O_RDONLY).read_at(0, 256);
   // As a shell does, take a text file with no first line of #! for a shell script.
   if (!start.starts_with("#!") && start.find('\0') == std::string::npos) {
@@ -135,6 +136,7 @@ void Script::pump(const Feed& feed, const Take& take) {
     const auto limit = task_.tuning().silence_limit;
     const auto wait = limit > 0s ? std::min(background_grace, limit) : background_grace;
     if (::poll(watched.data(), watched.size(), static_cast<int>(to_millis(wait))) == 0) {
+      task_.advance(0);  // A status that was held back goes out now.
       if (should_wait_on(silence += wait)) continue;
       break;
     }
@@ -160,7 +162,7 @@ bool Script::should_wait_on(Duration silence) {
   if (running()) return true;
   // The command has exited, and something that it started has its output open. That may be a filter, still at work.
   for (const auto& other : list_processes()) {
-    const auto leads = [&](const Process& process) { return process.child.pid() == other.session; };
+    const auto leads = [&](const Process& process) { return process.child.pid() == other.group; };
     if ((other.state == 'R' || other.state == 'D') && std::ranges::any_of(processes_, leads)) return true;
   }
   task_.add_note(fmt::format("The {} left a process behind that held its output open, and was not waited for.", role_));

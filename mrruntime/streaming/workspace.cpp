@@ -42,7 +42,7 @@ std::string expand_variables(std::string text, const std::map<std::string, std::
 
 Workspace::Workspace(mr::Attempt& task, const std::vector<InputPiece>& pieces)
     : task_(task),
-      temporary_(task.container().environment.scratch_directory + "/t"),
+      temporary_(task.container().environment.scratch_directory + "/.script"),
       directory_(temporary_ + "/work"),
       environment_(own_environment()) {
   const auto& request = task.container().request;

@@ -1,6 +1,7 @@
 #include "mrruntime/task/attempt.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "common/text.h"
 #include "mrruntime/job/commit.h"
@@ -51,9 +52,21 @@ wire::TaskResult Attempt::run() {
     if (auto note = counters_.note(); !note.empty()) add_note(std::move(note));
   } catch (const std::exception& exception) {
     describe_failure(exception);
+    discard_outputs();
   }
   result_.peak_memory_bytes = peak_memory();
   return std::move(result_);
+}
+
+/// So that the next attempt has the room.
+void Attempt::discard_outputs() {
+  parts_.clear();
+  next_stage_file_.reset();
+  try {
+    if (has_folder_) storage::file_system(task_.output_folder).remove_tree(task_.output_folder);
+  } catch (const Error& error) {
+    fmt::print(stderr, "{}\n", error.what());
+  }
 }
 
 void Attempt::describe_failure(const std::exception& exception) {
@@ -115,6 +128,7 @@ void Attempt::write_map_output() {
     container_.shuffle_size = 0;
   }
   const auto start = container_.shuffle_size;
+  if (file.size() > start && ::ftruncate(file.fd(), start) != 0) throw_errno("cannot write {}", file.path());
   auto end = start;
   RunWriter out([&](std::string_view bytes) { file.write_at(std::exchange(end, end + std::ssize(bytes)), bytes); },
                 start, shuffle_codec());
@@ -235,7 +249,9 @@ void Attempt::print(std::string_view text) {
 
 void Attempt::note_large_group(std::string_view key, std::int64_t records) {
   if (!task_.name.is_map && records > result_.largest_key_records) {
-    result_.largest_key = key.substr(0, max_shown);
+    std::size_t end = 0;
+    for (auto fields = stage_.group_fields; fields > 0 && end < key.size(); --fields) end = key.find('\t', end + 1);
+    result_.largest_key = key.substr(0, stage_.group_fields > 0 ? std::min(end, max_shown) : max_shown);
     result_.largest_key_records = records;
   }
 }

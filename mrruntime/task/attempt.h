@@ -83,6 +83,7 @@ class Attempt final : public detail::Runtime {
   void run_reduce();
   void write_map_output();
   void close_outputs();
+  void discard_outputs();
   void report(double fraction);
   void describe_failure(const std::exception& exception);
   Compression shuffle_codec() const;

@@ -27,7 +27,7 @@ class Sampler final : public PlanningTask, public detail::RecordSink {
   void sample(const detail::Stage& stage, const detail::StageInput& input, const Split& split, std::size_t keys) {
     group_size_ = stage.group_size;
     wanted_ = keys;
-    taken_ = seen_ = 0;
+    taken_ = seen_ = bytes_kept_ = 0;
     bytes_read_ = 0;
     try {
       input.map(*this, split);
@@ -47,7 +47,7 @@ class Sampler final : public PlanningTask, public detail::RecordSink {
   struct Enough {};
   /// Neighbours are often alike.
   static constexpr std::size_t stride = 4;
-  static constexpr std::size_t longest_key = 1024;
+  static constexpr std::size_t longest_key = 64 * kib;
 
   detail::RecordSink* shuffle() override { return this; }
 
@@ -60,13 +60,15 @@ class Sampler final : public PlanningTask, public detail::RecordSink {
     if (seen_++ % stride != 0) return;
     if (group_size_ != nullptr) key = key.substr(0, group_size_(key));
     samples.push_back({std::string(key.substr(0, longest_key))});
-    if (++taken_ == wanted_) throw Enough();
+    bytes_kept_ += samples.back().key.size();
+    if (++taken_ == wanted_ || bytes_kept_ >= longest_key) throw Enough();
   }
 
   std::size_t (*group_size_)(std::string_view) = nullptr;
   std::size_t wanted_ = 0;
   std::size_t taken_ = 0;
   std::size_t seen_ = 0;
+  std::size_t bytes_kept_ = 0;
   std::int64_t bytes_read_ = 0;
 };
 

@@ -25,6 +25,7 @@ Shuffle::Shuffle(EventLoop& loop, MasterLink& master, ShuffleNodes& nodes, Optio
       nodes_(nodes),
       options_(std::move(options)),
       positions_(options_.task.maps, -1),
+      sources_(options_.task.maps),
       runs_(options_.task.maps),
       unannounced_(options_.task.maps),
       missing_(options_.task.maps),
@@ -34,7 +35,7 @@ std::vector<Run> Shuffle::gather() {
   while (true) {
     for (; !news_.empty(); news_.pop_front()) learn(news_.front());
     if (missing_ == 0) return std::move(runs_);
-    if ((unannounced_ > 0 && !master_asked_) || !bad_outputs_.empty()) ask_master();
+    if (!master_asked_ || !bad_outputs_.empty()) ask_master();
     fetch_more();
     changed_ = false;
     options_.on_progress(1 - static_cast<double>(missing_) / options_.task.maps);
@@ -48,6 +49,7 @@ void Shuffle::ask_master() {
   request.known_outputs = known_outputs_;
   request.known_files = static_cast<std::int32_t>(files_.size());
   request.bad_outputs = std::exchange(bad_outputs_, {});
+  request.waiting = unannounced_ > 0;
   master_asked_ = true;
   // Only the newest call counts, since an older one's answer would be repeated in it.
   master_.call(wire::task_protocol::map_outputs, request,
@@ -66,7 +68,12 @@ void Shuffle::learn(const wire::MapOutputs& news) {
     Segment segment{news.maps[i], known_outputs_++, news.file_numbers.at(i), news.index_offsets.at(i)};
     // If a map ran again and gave other records, the master starts this reducer again too.
     if (segment.map < 0 || runs_.at(segment.map).origin >= 0) continue;
-    if (std::exchange(positions_[segment.map], segment.position) < 0) --unannounced_;
+    if (std::exchange(positions_[segment.map], segment.position) < 0) {
+      --unannounced_;
+    } else if (const auto old = remote_.find(files_[sources_[segment.map]].shuffle_address); old != remote_.end()) {
+      old->second.suspect = true;
+    }
+    sources_[segment.map] = segment.file;
     if (segment.file < 0) {
       arrived(segment, {});  // It failed, and the job may leave it out.
     } else if (const auto file = nodes_.open_local(files_.at(segment.file))) {
@@ -104,12 +111,15 @@ void Shuffle::read_local(Segment& segment, const std::shared_ptr<const File>& fi
 void Shuffle::fetch_more() {
   std::erase_if(remote_, [](const auto& entry) { return entry.second.waiting.empty() && entry.second.calls == 0; });
   const auto most = std::clamp<std::int64_t>(options_.memory / 4 / call_size, 1, options_.tuning.parallel_fetches);
-  for (std::size_t idle = 0; calls_ < most && idle < remote_.size();) {
+  int calls = 0;
+  for (const auto& [address, node] : remote_) calls += node.suspect ? 0 : node.calls;
+  for (std::size_t idle = 0; calls < most && idle < remote_.size();) {
     auto node = remote_.upper_bound(last_served_);
     if (node == remote_.end()) node = remote_.begin();
     last_served_ = node->first;
     const bool ready = !node->second.waiting.empty() && node->second.calls < calls_per_node;
     if (ready) fetch_from(node->first);
+    calls += ready && !node->second.suspect ? 1 : 0;
     idle = ready ? 0 : idle + 1;
   }
 }
@@ -135,11 +145,9 @@ void Shuffle::fetch_from(const std::string& address) {
     room -= range.length;
     if (!segment->extent || segment->failed || segment->asked == segment->extent->length) node.waiting.pop_front();
   }
-  ++calls_;
   ++node.calls;
   node.client->call(wire::shuffle_protocol::read_shuffle_ranges, request, {options_.tuning.fetch_timeout},
                     lifetime_.guard([this, address, pieces = std::move(pieces)](auto& result) {
-                      --calls_;
                       changed_ = true;
                       auto& source = remote_.at(address);
                       --source.calls;

@@ -58,6 +58,7 @@ class Shuffle {
   struct Node {
     std::deque<std::shared_ptr<Segment>> waiting;
     int calls = 0;
+    bool suspect = false;  ///< Its maps are running again, so its calls may hang, and must not hold others up.
     std::shared_ptr<rpc::Client> client;
   };
 
@@ -88,13 +89,13 @@ class Shuffle {
 
   /// By map: the position of the output being gathered, or -1.
   std::vector<int> positions_;
+  std::vector<int> sources_;  ///< By map: the file of that output.
   std::vector<Run> runs_;
   int unannounced_;
   int missing_;
 
   std::map<std::string, Node> remote_;  ///< By address.
   std::string last_served_;
-  int calls_ = 0;
   std::int64_t memory_used_ = 0;
   SpillFile spill_file_;
   Lifetime lifetime_;

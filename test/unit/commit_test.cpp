@@ -34,7 +34,7 @@ struct Fixture {
   Names files = {"winner/part-0", "winner/part-1"};
 };
 
-TEST_CASE_METHOD(Fixture, "a successor finishes a commit from any step, and repeating one changes nothing") {
+TEST_CASE_METHOD(Fixture, "a successor finishes a commit from any step, and knows one that is complete") {
   const bool overwrite = GENERATE(false, true);
   const int steps_done = GENERATE(0, 1, 2, 3);
   if (overwrite) make_old_output();
@@ -43,11 +43,11 @@ TEST_CASE_METHOD(Fixture, "a successor finishes a commit from any step, and repe
   if (steps_done >= 2) move(work.path() + "/winner/part-1", gathered + "/part-1");
   if (steps_done >= 3) write_file(gathered + "/_SUCCESS", "");
   if (steps_done >= 3 && overwrite) move(output, work.path() + "/replaced");
+  CHECK_FALSE(work.was_published(files));
   work.publish(files, true, overwrite);
-  work.publish(files, true, overwrite);
+  CHECK(work.was_published(files));
   check_published();
-  work.publish(files, true, overwrite);
-  check_published();
+  CHECK(work.was_published(files));
 }
 
 TEST_CASE_METHOD(Fixture, "an output that appeared meanwhile is neither replaced nor entered, even if empty") {

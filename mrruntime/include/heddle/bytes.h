@@ -20,11 +20,28 @@ inline bool can_read_16([[maybe_unused]] std::string_view bytes) {
 #endif
 }
 
-/// Those 16 bytes, which hold anything past the end of `bytes`.
-inline void read_16(void* to, std::string_view bytes) {
+struct Words {
+  std::uint64_t low;
+  std::uint64_t high;
+};
+
+[[gnu::noinline]] inline Words copy_16(std::string_view bytes) {
+  Words words{};
+  bytes.copy(reinterpret_cast<char*>(&words), sizeof words);
+  return words;
+}
+
+/// The first 16 bytes. Any past the end of `bytes` hold anything.
+inline Words read_16(std::string_view bytes) {
+  if (!can_read_16(bytes)) [[unlikely]] {
+    return copy_16(bytes);
+  }
   const char* start = bytes.data();
   asm("" : "+r"(start));  // The compiler must not reason from the size of the object.
-  std::memcpy(to, start, 16);
+  Words words{};
+  std::memcpy(&words.low, start, sizeof words.low);
+  std::memcpy(&words.high, start + sizeof words.low, sizeof words.high);
+  return words;
 }
 
 /// Returns the end of the copy.
@@ -35,21 +52,13 @@ inline char* copy_bytes(char* to, std::string_view bytes) {
 
 /// The position of the first byte that is 0 or 1, or the size.
 inline std::size_t find_zero_or_one(std::string_view bytes) {
-  using Lanes = unsigned char __attribute__((vector_size(16)));
+  constexpr std::uint64_t ones = 0x0101010101010101;
+  const auto marks = [](std::uint64_t word) { return (word - 2 * ones) & ~word & 0x80 * ones; };
   std::size_t at = 0;
-  for (; at < bytes.size(); at += sizeof(Lanes)) {
-    const std::string_view rest(bytes.data() + at, bytes.size() - at);
-    Lanes lanes{};
-    if (rest.size() >= sizeof lanes || can_read_16(rest)) [[likely]] {
-      read_16(&lanes, rest);
-    } else {
-      std::memcpy(&lanes, rest.data(), rest.size());
-    }
-    const auto found = std::bit_cast<unsigned __int128>(lanes < 2);
-    if (found == 0) continue;
-    const auto low = static_cast<std::uint64_t>(found);
-    const auto high = static_cast<std::uint64_t>(found >> 64);
-    at += (low != 0 ? std::countr_zero(low) : 64 + std::countr_zero(high)) / 8;
+  for (; at < bytes.size(); at += sizeof(Words)) {
+    const auto [low, high] = read_16({bytes.data() + at, bytes.size() - at});
+    if ((marks(low) | marks(high)) == 0) continue;
+    at += (marks(low) != 0 ? std::countr_zero(marks(low)) : 64 + std::countr_zero(marks(high))) / 8;
     break;
   }
   return at < bytes.size() ? at : bytes.size();

@@ -35,12 +35,7 @@ struct PackedKey {
       }
       return all;
     }();
-    PackedKey packed{};
-    if (can_read_16(key)) [[likely]] {
-      read_16(&packed, key);
-    } else {
-      packed = copied(key);
-    }
+    const auto packed = read_16(key);
     return {packed.low & masks[key.size()][0], (packed.high & masks[key.size()][1]) | (key.size() + 1) << 56};
   }
 
@@ -49,13 +44,6 @@ struct PackedKey {
   std::uint64_t hash() const {
     const auto product = static_cast<unsigned __int128>(low ^ 0x9e3779b97f4a7c15) * (high ^ 0xd6e8feb86659fd93);
     return (static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64)) * 0xbf58476d1ce4e5b9;
-  }
-
- private:
-  [[gnu::noinline]] static PackedKey copied(std::string_view key) {
-    PackedKey packed{};
-    key.copy(reinterpret_cast<char*>(&packed), key.size());
-    return packed;
   }
 };
 

@@ -179,6 +179,7 @@ class Mapped {
   template <std::size_t fields>
   Mapped& group_by() {
     stage().group_size = &Encoding<Key>::template prefix_size<fields>;
+    stage().group_fields = fields;
     return *this;
   }
 
@@ -232,6 +233,7 @@ class Mapped {
 
   /// Ends the stage with its maps: nothing is sorted, and each map's records stay in their order.
   Dataset<Key, Value> unsorted() {
+    if (stage().reduce) throw BadInput("a map's output can be used once. Call map() again.");
     if (stage().folds || stage().combine) throw BadInput("a combiner needs reduce() after it.");
     return {*job_, stage_, outlet_, false};
   }
@@ -288,7 +290,8 @@ class Mapped {
 
   template <class OutKey, class OutValue, class Body>
   Dataset<OutKey, OutValue> finish(Body body) {
-    if (stage().reduce || stage().writes_files) throw BadInput("a map's output can be used once. Call map() again.");
+    if (stage().reduce || !outlet_->writers.empty())
+      throw BadInput("a map's output can be used once. Call map() again.");
     const auto outlet = std::make_shared<detail::Outlet<OutKey, OutValue>>();
     stage().reduce = [body = std::move(body), outlet](detail::Runtime& task, detail::RecordStream& sorted) {
       task.framework_counter("Reduce output records") += Emitter<OutKey, OutValue>::run(
@@ -342,7 +345,6 @@ class Dataset {
   const Dataset& write(Format format = {}, const std::string& name = "part") const {
     job_->claim_output_name(name);
     const auto last = writable();
-    job_->stage(last.stage_).writes_files = true;
     last.outlet_->writers.push_back([name, format = std::move(format)](Task& task) {
       return std::make_unique<detail::FileWriter<Key, Value, Format>>(task, name, format);
     });

@@ -113,8 +113,8 @@ struct Stage {
   bool spreads_equal_keys = false;
   /// How many of a key's bytes name its group. If absent, all.
   std::size_t (*group_size)(std::string_view key) = nullptr;
+  std::size_t group_fields = 0;
 
-  bool writes_files = false;
   std::optional<Loop> loop;  ///< On the last stage of a loop.
 };
 
