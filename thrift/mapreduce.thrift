@@ -204,8 +204,8 @@ struct MapOutputsRequest {
   2: i32 known_outputs
   3: i32 known_files
   4: list<BadOutput> bad_outputs
-  /** It lacks some map's output altogether. If not, it is fetching, and wants to hear of any that is replaced. */
-  5: bool waiting
+  /** It has all that it needs, and only ends the call that it has waiting. */
+  5: bool complete
 }
 
 struct ShuffleLocation {

@@ -390,7 +390,13 @@ void JobCore::on_bad_outputs(const std::string& container, const std::string& at
 std::optional<wire::MapOutputs> JobCore::map_outputs(const std::string& container,
                                                      const wire::MapOutputsRequest& request) {
   const auto found = workers_.find(container);
-  if (ended_ || found == workers_.end() || !found->second.runs(request.attempt_id) || found->second.must_abandon) {
+  const bool counts = !ended_ && found != workers_.end() && found->second.runs(request.attempt_id);
+  if (counts && request.complete) {
+    found->second.gathering = found->second.must_abandon = false;
+    reconcile();
+    return wire::MapOutputs();
+  }
+  if (!counts || found->second.must_abandon) {
     wire::MapOutputs order;
     order.abandon = true;
     return order;
@@ -400,7 +406,7 @@ std::optional<wire::MapOutputs> JobCore::map_outputs(const std::string& containe
     worker.gathering = false;
     return step_->outputs_after(request.known_outputs, request.known_files);
   }
-  if (!request.waiting || std::exchange(worker.gathering, true)) return std::nullopt;
+  if (std::exchange(worker.gathering, true)) return std::nullopt;
   worker.must_abandon = worker.leaving;
   reconcile();
   return worker.must_abandon ? map_outputs(container, request) : std::nullopt;

@@ -27,15 +27,15 @@ Shuffle::Shuffle(EventLoop& loop, MasterLink& master, ShuffleNodes& nodes, Optio
       positions_(options_.task.maps, -1),
       sources_(options_.task.maps),
       runs_(options_.task.maps),
-      unannounced_(options_.task.maps),
       missing_(options_.task.maps),
       spill_file_(options_.spill_directory, Compression::none) {}
 
 std::vector<Run> Shuffle::gather() {
   while (true) {
     for (; !news_.empty(); news_.pop_front()) learn(news_.front());
-    if (missing_ == 0) return std::move(runs_);
-    if (!master_asked_ || !bad_outputs_.empty()) ask_master();
+    // A call stays open even while all outputs are known, since one that is being fetched may be replaced.
+    if (missing_ == 0 ? master_asked_ : !master_asked_ || !bad_outputs_.empty()) ask_master();
+    if (missing_ == 0) return loop_.poll(), std::move(runs_);
     fetch_more();
     changed_ = false;
     options_.on_progress(1 - static_cast<double>(missing_) / options_.task.maps);
@@ -49,7 +49,7 @@ void Shuffle::ask_master() {
   request.known_outputs = known_outputs_;
   request.known_files = static_cast<std::int32_t>(files_.size());
   request.bad_outputs = std::exchange(bad_outputs_, {});
-  request.waiting = unannounced_ > 0;
+  request.complete = missing_ == 0;
   master_asked_ = true;
   // Only the newest call counts, since an older one's answer would be repeated in it.
   master_.call(wire::task_protocol::map_outputs, request,
@@ -68,10 +68,9 @@ void Shuffle::learn(const wire::MapOutputs& news) {
     Segment segment{news.maps[i], known_outputs_++, news.file_numbers.at(i), news.index_offsets.at(i)};
     // If a map ran again and gave other records, the master starts this reducer again too.
     if (segment.map < 0 || runs_.at(segment.map).origin >= 0) continue;
-    if (std::exchange(positions_[segment.map], segment.position) < 0) {
-      --unannounced_;
-    } else if (const auto old = remote_.find(files_[sources_[segment.map]].shuffle_address); old != remote_.end()) {
-      old->second.suspect = true;
+    if (std::exchange(positions_[segment.map], segment.position) >= 0) {
+      const auto old = remote_.find(files_[sources_[segment.map]].shuffle_address);
+      if (old != remote_.end()) old->second.suspect = true;
     }
     sources_[segment.map] = segment.file;
     if (segment.file < 0) {
@@ -207,7 +206,6 @@ void Shuffle::arrived(const Segment& segment, Run run) {
 void Shuffle::fail(Segment& segment, const std::string& reason) {
   if (std::exchange(segment.failed, true) || positions_[segment.map] != segment.position) return;
   positions_[segment.map] = -1;
-  ++unannounced_;
   nodes_.forget(files_[segment.file]);
   auto& bad = bad_outputs_.emplace_back();
   bad.position = segment.position;

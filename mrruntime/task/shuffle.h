@@ -91,7 +91,6 @@ class Shuffle {
   std::vector<int> positions_;
   std::vector<int> sources_;  ///< By map: the file of that output.
   std::vector<Run> runs_;
-  int unannounced_;
   int missing_;
 
   std::map<std::string, Node> remote_;  ///< By address.

@@ -155,7 +155,7 @@ DAMAGE = {
 
 
 def map_outputs(tmp_path):
-    found = [path for path in tmp_path.glob("**/shuffle/application_*/*") if path.stat().st_size]
+    found = [path for path in tmp_path.glob("**/*application_*/container_*.[0-9]") if path.stat().st_size]
     assert found
     return found
 

@@ -117,7 +117,6 @@ class World final : public Driver {
     wire::MapOutputsRequest request;
     request.attempt_id = container.task->attempt_id;
     request.known_outputs = container.known;
-    request.waiting = true;
     const auto news = core->map_outputs(id, request);
     if (!news) return;
     if (news->abandon) return finish(id, Outcome::ABANDONED);
