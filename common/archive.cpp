@@ -9,7 +9,7 @@
 
 #include "common/shared_library.h"
 
-#define ARCHIVE(name) HEDDLE_FUNCTION(library(), archive_##name)
+#define ARCHIVE(name) HEDDLE_FUNCTION(library, archive_##name)
 
 namespace heddle {
 namespace {

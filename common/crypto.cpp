@@ -1,6 +1,6 @@
 #include "common/crypto.h"
 
-// OpenSSL's newer interface loads its providers on first use, which adds a millisecond to every process of a job.
+// OpenSSL's newer interface would link all of libcrypto, and take a millisecond to load its providers.
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/crypto.h>
 #include <openssl/sha.h>

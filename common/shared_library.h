@@ -28,5 +28,9 @@ class SharedLibrary {
 
 }  // namespace heddle
 
-/// The function `name` of `library`, with the type that its header declares.
-#define HEDDLE_FUNCTION(library, name) ((library).find<decltype(name)>(#name))
+/// The function `name`, with the type that its header declares, from the library that `library()` returns.
+#define HEDDLE_FUNCTION(library, name)                                  \
+  [] {                                                                  \
+    static auto* const found = (library)().find<decltype(name)>(#name); \
+    return found;                                                       \
+  }()

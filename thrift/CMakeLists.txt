@@ -1,4 +1,4 @@
-heddle_part(heddle_thrift USES heddle_common ${LIB_thrift} OpenSSL::SSL)
+heddle_part(heddle_thrift USES heddle_common ${LIB_thrift})
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated}/wire)

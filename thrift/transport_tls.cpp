@@ -1,12 +1,13 @@
 #include <boost/asio/connect.hpp>
 #include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/ssl.hpp>
-#include <boost/asio/ssl/impl/src.hpp>
+#include <boost/asio/post.hpp>
+#include <csignal>
 #include <map>
 #include <mutex>
 
 #include "common/text.h"
 #include "thrift/acceptor.h"
+#include "thrift/openssl.h"
 
 namespace heddle::rpc {
 namespace {
@@ -14,21 +15,18 @@ namespace {
 using Tcp = asio::ip::tcp;
 using Socket = Acceptor<Tcp>::Socket;
 using Resolver = asio::ip::basic_resolver<Tcp, Executor>;
-using Context = std::shared_ptr<asio::ssl::context>;
+using Context = std::shared_ptr<SSL_CTX>;
 
 /// TLS 1.3 only. AES-128 first, because the shuffle's speed is the cipher's.
-template <class Configure>
-Context make_context(asio::ssl::context::method method, Configure configure) {
-  try {
-    auto context = std::make_shared<asio::ssl::context>(method);
-    SSL_CTX_set_ciphersuites(context->native_handle(),
-                             "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
-    SSL_CTX_set_num_tickets(context->native_handle(), 0);
-    configure(*context);
-    return context;
-  } catch (const boost::system::system_error& error) {
-    throw Error(Code::invalid, "cannot load the cluster's certificates: {}", error.what());
-  }
+Context make_context() {
+  std::signal(SIGPIPE, SIG_IGN);  // OpenSSL writes to sockets with a plain write().
+  Context context = own(OPENSSL(SSL_CTX_new)(OPENSSL(TLS_method)()), OPENSSL(SSL_CTX_free));
+  require(OPENSSL(SSL_CTX_ctrl)(context.get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_3_VERSION, nullptr) == 1 &&
+          OPENSSL(SSL_CTX_set_num_tickets)(context.get(), 0) == 1 &&
+          OPENSSL(SSL_CTX_set_ciphersuites)(
+              context.get(), "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256") == 1);
+  OPENSSL(SSL_CTX_ctrl)(context.get(), SSL_CTRL_SET_READ_AHEAD, 1, nullptr);
+  return context;
 }
 
 /// A context takes milliseconds to make, so each process makes one for each authority.
@@ -38,11 +36,11 @@ Context client_context(const std::string& authority) {
   const std::lock_guard lock(mutex);
   auto& context = contexts[authority];
   if (!context) {
-    context = make_context(asio::ssl::context::tlsv13_client, [&](asio::ssl::context& fresh) {
-      const auto pem = read_file(authority);
-      fresh.add_certificate_authority(asio::buffer(pem));
-      fresh.set_verify_mode(asio::ssl::verify_peer);
-    });
+    const auto fresh = make_context();
+    const auto trusted = read_certificate(read_file(authority));
+    require(OPENSSL(X509_STORE_add_cert)(OPENSSL(SSL_CTX_get_cert_store)(fresh.get()), trusted.get()) == 1);
+    OPENSSL(SSL_CTX_set_verify)(fresh.get(), SSL_VERIFY_PEER, nullptr);
+    context = fresh;
   }
   return context;
 }
@@ -55,76 +53,95 @@ std::pair<std::string, std::uint16_t> split_address(const std::string& address) 
   return {bracketed ? address.substr(1, colon - 2) : address.substr(0, colon), *port};
 }
 
+/// OpenSSL works on the socket itself, and Asio says when that is ready.
 class TlsStream final : public Stream, public std::enable_shared_from_this<TlsStream> {
  public:
-  TlsStream(Socket socket, Context context) : context_(std::move(context)), stream_(std::move(socket), *context_) {}
+  TlsStream(Socket socket, const Context& context)
+      : socket_(std::move(socket)), tls_(own(OPENSSL(SSL_new)(context.get()), OPENSSL(SSL_free))) {}
+
+  void accept() {
+    attach();
+    OPENSSL(SSL_set_accept_state)(tls_.get());
+  }
 
   void connect(const Endpoint& endpoint, const Connected& done) {
-    SSL_set1_host(stream_.native_handle(), endpoint.name.c_str());
+    require(!endpoint.name.empty() && OPENSSL(SSL_set1_host)(tls_.get(), endpoint.name.c_str()) == 1);
     const auto [host, port] = split_address(endpoint.address);
     const auto fail = [address = endpoint.address, done](error_code error) {
       done(nullptr, Error(Code::unavailable, "cannot connect to {}: {}", address, error.message()));
     };
     const auto shake_hands = [self = shared_from_this(), endpoint, done, fail](error_code error, const Tcp::endpoint&) {
       if (error) return fail(error);
-      self->handshake(asio::ssl::stream_base::client, [=](error_code refusal) {
-        const long verdict = SSL_get_verify_result(self->stream_.native_handle());
-        if (!refusal) return done(self, {});
-        if (verdict == X509_V_OK) return fail(refusal);
+      self->attach();
+      const auto step = [](SSL* tls) { return OPENSSL(SSL_connect)(tls); };
+      self->drive(step, [=](std::size_t succeeded) {
+        if (succeeded > 0) return done(self, {});
+        const long verdict = OPENSSL(SSL_get_verify_result)(self->tls_.get());
+        if (verdict == X509_V_OK) return fail(asio::error::connection_aborted);
         done(nullptr, Error(Code::unauthenticated, "{} is not this cluster's {}: {}", endpoint.address, endpoint.name,
-                            X509_verify_cert_error_string(verdict)));
+                            OPENSSL(X509_verify_cert_error_string)(verdict)));
       });
     };
     const auto dial = [self = shared_from_this(), fail, shake_hands](error_code error,
                                                                      const Resolver::results_type& found) {
       if (error) return fail(error);
-      asio::async_connect(self->stream_.next_layer(), found, shake_hands);
+      asio::async_connect(self->socket_, found, shake_hands);
     };
     // Looking up a name starts a thread, which a numeric address does not need.
     error_code not_numeric;
     const auto numeric = asio::ip::make_address(host, not_numeric);
     if (!not_numeric) return dial({}, Resolver::results_type::create({numeric, port}, host, ""));
-    const auto resolver = std::make_shared<Resolver>(stream_.get_executor());
+    const auto resolver = std::make_shared<Resolver>(socket_.get_executor());
     resolver->async_resolve(host, std::to_string(port),
                             [resolver, dial](error_code error, const auto& found) { dial(error, found); });
   }
 
   void read_some(std::span<char> into, Done done) override {
-    if (established_) return stream_.async_read_some(asio::buffer(into.data(), into.size()), counted(done));
-    handshake(asio::ssl::stream_base::server, [self = shared_from_this(), into, done](error_code error) {
-      error ? done(0) : self->read_some(into, done);
-    });
+    drive([into](SSL* tls) { return OPENSSL(SSL_read)(tls, into.data(), static_cast<int>(into.size())); },
+          std::move(done));
   }
 
   void write_some(std::string_view bytes, int descriptor, Done done) override {
     HEDDLE_CHECK(descriptor < 0);
-    stream_.async_write_some(asio::buffer(bytes), counted(done));
+    drive([bytes](SSL* tls) { return OPENSSL(SSL_write)(tls, bytes.data(), static_cast<int>(bytes.size())); },
+          std::move(done));
   }
 
   /// Frames carry their length, so a cut stream is noticed without TLS's own goodbye.
   void close() override {
     error_code ignored;
-    std::ignore = stream_.next_layer().close(ignored);
+    std::ignore = socket_.close(ignored);
   }
 
  private:
-  std::function<void(error_code, std::size_t)> counted(Done& done) {
-    return [self = shared_from_this(), done = std::move(done)](error_code error, std::size_t count) {
-      done(error ? 0 : count);
-    };
-  }
-
-  void handshake(asio::ssl::stream_base::handshake_type side, std::function<void(error_code)> done) {
+  /// If any of this fails, so does the first read or write.
+  void attach() {
     error_code ignored;
-    std::ignore = stream_.next_layer().set_option(Tcp::no_delay(true), ignored);
-    std::ignore = stream_.next_layer().set_option(asio::socket_base::keep_alive(true), ignored);
-    established_ = true;
-    stream_.async_handshake(side, std::move(done));
+    std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
+    std::ignore = socket_.set_option(asio::socket_base::keep_alive(true), ignored);
+    std::ignore = socket_.native_non_blocking(true, ignored);
+    OPENSSL(SSL_set_fd)(tls_.get(), socket_.native_handle());
   }
 
-  Context context_;
-  asio::ssl::stream<Socket> stream_;
-  bool established_ = false;
+  /// Repeats `step` whenever the socket is ready for it, then gives `done` its count, or 0.
+  template <class Step>
+  void drive(Step step, Done done) {
+    // Once closed, the descriptor's number may be another file's.
+    const int count = socket_.is_open() ? step(tls_.get()) : 0;
+    const int want = count > 0 || !socket_.is_open() ? SSL_ERROR_NONE : OPENSSL(SSL_get_error)(tls_.get(), count);
+    if (want == SSL_ERROR_WANT_READ || want == SSL_ERROR_WANT_WRITE) {
+      return socket_.async_wait(want == SSL_ERROR_WANT_READ ? Socket::wait_read : Socket::wait_write,
+                                [self = shared_from_this(), step, done = std::move(done)](error_code error) {
+                                  error ? done(0) : self->drive(step, done);
+                                });
+    }
+    // SSL_get_error would blame the next connection for what is left in this thread's queue.
+    if (count <= 0) OPENSSL(ERR_clear_error)();
+    asio::post(socket_.get_executor(), [count, done = std::move(done)] { done(std::max(count, 0)); });
+  }
+
+  Socket socket_;
+  std::unique_ptr<SSL, void (*)(SSL*)> tls_;
 };
 
 }  // namespace
@@ -135,18 +152,19 @@ void connect_tls(EventLoop& loop, const Endpoint& endpoint, Connected done) {
 
 std::unique_ptr<Listener> Listener::on_tcp(EventLoop& loop, const std::string& address, const KeyPair& keys,
                                            Accept accept) {
-  const auto context = make_context(asio::ssl::context::tlsv13_server, [&](asio::ssl::context& fresh) {
-    fresh.use_certificate(asio::buffer(keys.certificate), asio::ssl::context::pem);
-    fresh.use_private_key(asio::buffer(keys.private_key), asio::ssl::context::pem);
-  });
+  const auto context = make_context();
+  require(OPENSSL(SSL_CTX_use_certificate)(context.get(), read_certificate(keys.certificate).get()) == 1 &&
+          OPENSSL(SSL_CTX_use_PrivateKey)(context.get(), read_private_key(keys.private_key).get()) == 1);
   const auto [host, port] = split_address(address);
   error_code error;
   const auto found = Resolver(loop.context()).resolve(host, std::to_string(port), error);
   if (error) throw Error(Code::invalid, "cannot listen on {}: {}", address, error.message());
-  auto listener = std::make_unique<Acceptor<Tcp>>(loop, found.begin()->endpoint(), address,
-                                                  [context, accept = std::move(accept)](Socket socket) {
-                                                    accept(std::make_shared<TlsStream>(std::move(socket), context));
-                                                  });
+  auto listener = std::make_unique<Acceptor<Tcp>>(
+      loop, found.begin()->endpoint(), address, [context, accept = std::move(accept)](Socket socket) {
+        const auto stream = std::make_shared<TlsStream>(std::move(socket), context);
+        stream->accept();
+        accept(stream);
+      });
   listener->set_address(fmt::format("{}:{}", address.substr(0, address.rfind(':')), listener->endpoint().port()));
   return listener;
 }

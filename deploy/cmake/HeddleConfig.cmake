@@ -2,5 +2,4 @@
 
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
-find_dependency(OpenSSL 3)
 include(${CMAKE_CURRENT_LIST_DIR}/HeddleTargets.cmake)

@@ -13,6 +13,7 @@ function(heddle_find_library name)
   endif()
 endfunction()
 
-foreach(name thrift yaml-cpp sqlite3 boost_filesystem boost_json lz4 zstd z bz2 xxhash re2)
+# Of libcrypto, only SHA-256 is linked. TLS comes from the system's shared library, with its security updates.
+foreach(name crypto thrift yaml-cpp sqlite3 boost_filesystem boost_json lz4 zstd z bz2 xxhash re2)
   heddle_find_library(${name})
 endforeach()
