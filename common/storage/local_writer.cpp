@@ -12,15 +12,16 @@ namespace {
 
 /// A small file stays in the cache whatever it is for.
 constexpr std::int64_t always_cached = 16 * mib;
-constexpr std::int64_t flush_interval = 8 * mib;
+constexpr std::int64_t flush_interval = 2 * mib;
 constexpr std::size_t buffer_size = 2 * mib;
 constexpr std::size_t alignment = 4 * kib;
 
 /// Only local disks say that they can; network file systems keep their own write-behind.
 bool takes_direct_writes(const File& file) {
-  struct statx status {};
-  return ::statx(file.fd(), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 && (status.stx_mask & STATX_DIOALIGN) != 0 &&
-         status.stx_dio_mem_align - 1 < alignment && status.stx_dio_offset_align - 1 < alignment;
+  struct statx status{};
+  return ::statx(file.fd(), "", AT_EMPTY_PATH, STATX_DIOALIGN, &status) == 0 &&
+         (status.stx_mask & STATX_DIOALIGN) != 0 && status.stx_dio_mem_align - 1 < alignment &&
+         status.stx_dio_offset_align - 1 < alignment;
 }
 
 }  // namespace

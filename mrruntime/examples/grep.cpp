@@ -56,8 +56,7 @@ class Finder {
 
   void find_in_likely_lines(std::string_view text, Matches& out) const {
     for (std::size_t at = 0; (at = find_text(text, start_)) != std::string_view::npos;) {
-      auto end = at;
-      while (end < text.size() && text[end] != '\n' && text[end] != '\r') ++end;
+      const auto end = std::min(find_line_end(text, at), text.size());
       find_all(*in_line_, text.substr(at, end - at), out);
       text.remove_prefix(end);
     }

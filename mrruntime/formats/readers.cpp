@@ -104,7 +104,7 @@ class TextReader::Pieces {
   std::size_t border(std::string_view text, std::int64_t cut, std::size_t from) const {
     from = std::max(cut + reach(), static_cast<std::int64_t>(from));
     if (delimiter_.empty()) {
-      const auto at = text.find_first_of("\r\n", from);
+      const auto at = find_line_end(text, from);
       if (at == none || (text[at] == '\r' && at + 1 == text.size() && !window_.ended())) return none;
       return at + (text.substr(at, 2) == "\r\n" ? 2 : 1);
     }

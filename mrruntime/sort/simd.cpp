@@ -194,18 +194,6 @@ const std::vector<mr::Kernels>& mr::supported_kernels() {
   return supported;
 }
 
-std::size_t detail::find_word_edges(std::string_view text, bool in_word, Positions& edges) {
-  return mr::kernels().find_word_edges(text, in_word, edges);
-}
-
-std::size_t detail::find_line_ends(std::string_view text, Positions& ends) {
-  return mr::kernels().find_line_ends(text, ends);
-}
-
-std::int64_t count_lines(std::string_view text) { return mr::kernels().count_lines(text); }
-
-std::size_t find_text(std::string_view text, std::string_view needle) { return mr::kernels().find_text(text, needle); }
-
 }  // namespace heddle
 
 #endif

@@ -23,7 +23,7 @@ struct LineCut {
   /// The key ends at this separator. With fewer, or with 0, the whole line is the key.
   std::int64_t key_fields = 1;
 
-  Pair operator()(std::string_view line) const {
+  [[gnu::always_inline]] Pair operator()(std::string_view line) const {
     std::size_t at = 0;
     for (auto left = key_fields; left > 0; at += separator.size()) {
       at = separator.size() == 1 ? line.find(separator[0], at) : line.find(separator, at);
@@ -60,7 +60,7 @@ class Layout {
   }
 
   /// Valid until the next call.
-  Pair read(std::string_view key, std::string_view value) {
+  [[gnu::always_inline]] Pair read(std::string_view key, std::string_view value) {
     if (options_.comparator) {
       key.remove_prefix(Encoding<std::size_t>::read(decoder_.reset(value), false));
       value = decoder_.rest();

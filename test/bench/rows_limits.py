@@ -76,6 +76,8 @@ def many_tasks(bench: Bench) -> list[Finding]:
     if stage["maps"] < 1900 or stage["reduces"] != 200:
         raise BenchError(f"the job ran {stage['maps']} maps and {stage['reduces']} reducers")
     few = bench.time(bench.job("sort", source, name="few tasks"), lines, Order.TOTAL)
+    fewer_reducers = bench.job("sort", source, "-D", "mapreduce.job.maps=2000", "--reducers", "20", name="2,000 by 20")
+    fewer_pairs = bench.time(fewer_reducers, lines, Order.TOTAL)
     less = bench.time(bench.job("sort", tenth, *MANY_TASKS, name="a tenth of the bytes"), tenth_lines, Order.TOTAL)
 
     # Sampling takes CPU time, so it has runs of its own.
@@ -84,12 +86,14 @@ def many_tasks(bench: Bench) -> list[Finding]:
     with processes.watch(bench.binary) as usual:
         bench.time(bench.job("sort", source, name="sampled, few tasks"), lines, Order.TOTAL, once=True)
 
-    # If the 400,000 pairs of tasks set the time, a tenth of the bytes would take as long as all of them.
-    growth = many.seconds / less.seconds
     memory = peaks.total_memory / usual.total_memory
     return [
-        within(many, [few], 2),
-        Finding(show_time(many.seconds), str(less), f"{growth:.2f}x the time", "at least 3x the time", growth >= 3),
+        # If maps times reducers set the time, this would be 10.
+        within(many, [fewer_pairs], 2),
+        *(
+            Finding(show_time(many.seconds), str(other), f"{many.seconds / other.seconds:.2f}x the time")
+            for other in (less, few)
+        ),
         Finding(
             f"{show_size(peaks.total_memory)} in all processes",
             f"few tasks {show_size(usual.total_memory)}",

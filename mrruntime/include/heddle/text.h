@@ -57,13 +57,10 @@ void for_each_line(std::string_view text, Each&& each) {
 
 /// The size of the lines in `text` that have certainly ended, given that more text may follow. No line ends before
 /// `from`.
-inline std::size_t whole_lines(std::string_view text, std::size_t from = 0) {
-  if (text.ends_with('\r')) text.remove_suffix(1);  // An LF may follow.
-  for (auto end = text.size(); end > from; --end) {
-    if (text[end - 1] == '\n' || text[end - 1] == '\r') return end;
-  }
-  return 0;
-}
+std::size_t whole_lines(std::string_view text, std::size_t from = 0);
+
+/// The position of the first CR or LF from `from` on, or npos.
+std::size_t find_line_end(std::string_view text, std::size_t from = 0);
 
 /// As many as for_each_line would give.
 std::int64_t count_lines(std::string_view text);
