@@ -13,7 +13,7 @@ namespace {
 /// A small file stays in the cache whatever it is for.
 constexpr std::int64_t always_cached = 16 * mib;
 constexpr std::int64_t flush_interval = 2 * mib;
-constexpr std::size_t buffer_size = 2 * mib;
+constexpr std::size_t buffer_size = 4 * mib;
 constexpr std::size_t alignment = 4 * kib;
 
 /// Only local disks say that they can; network file systems keep their own write-behind.

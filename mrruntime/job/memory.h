@@ -13,7 +13,7 @@ constexpr std::int64_t least_task_memory = 32 * mib;
 
 struct MemoryPlan {
   MemoryPlan(std::int64_t container, const Tuning& tuning, bool folds, bool combines) {
-    constexpr std::int64_t program_and_buffers = 16 * mib;
+    constexpr std::int64_t program_and_buffers = 20 * mib;
     const auto usable = std::max(container, least_task_memory) - program_and_buffers;
     spare = usable / 4;
     // One record may be in the reader, an encoder, a block and a compressor at once, and a merge needs two.

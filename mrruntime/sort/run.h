@@ -33,6 +33,8 @@ struct Run {
   Extent extent;
   /// For a map's output, its place in the master's list; else -1.
   int origin = -1;
+  /// Set if it is read in place from its map's file.
+  std::shared_ptr<const File> shared_file = {};
 };
 
 /// A run is not what was written.

@@ -2,6 +2,9 @@
 //
 //   sort key:  [the comparator's fields]  the key, delimited  [the value, if values are sorted]
 //   value:     [the size of those fields]                     [the value, if they are not]
+//
+// If values are sorted, nobody can tell equal pairs apart. One record may then stand for many, and ends with their
+// number.
 #pragma once
 
 #include <optional>
@@ -44,9 +47,10 @@ class Layout {
   /// `options` must outlive this.
   explicit Layout(const Options& options) : options_(options) {}
 
-  void add(const Pair& pair, mr::RecordSink& sink) {
+  /// `copies` is the encoding of their number, or empty for one.
+  void add(const Pair& pair, mr::RecordSink& sink, std::string_view copies = {}) {
     key_.clear();
-    auto value = options_.sorts_values ? std::string_view() : pair.second;
+    auto value = options_.sorts_values ? copies : pair.second;
     if (options_.comparator) {
       options_.comparator->encode(pair.first, key_);
       value_.clear();
@@ -65,12 +69,17 @@ class Layout {
       key.remove_prefix(Encoding<std::size_t>::read(decoder_.reset(value), false));
       value = decoder_.rest();
     }
+    copies_ = options_.sorts_values && !value.empty() ? Encoding<std::int64_t>::read(decoder_.reset(value), true) : 1;
     const auto original = decoder_.reset(key).take_delimited();
     return {original, options_.sorts_values ? decoder_.rest() : value};
   }
 
+  /// How many pairs the record that was last read stands for.
+  std::int64_t copies() const { return copies_; }
+
  private:
   const Options& options_;
+  std::int64_t copies_ = 1;
   Encoder key_;
   Encoder value_;
   Decoder decoder_;

@@ -87,6 +87,11 @@ void Attempt::describe_failure(const std::exception& exception) {
   }
 }
 
+/// Takes the other `tasks` of this kind to have as many bytes as this one.
+bool Attempt::shuffle_outgrows_cache(std::int64_t bytes, int tasks) const {
+  return outgrows_cache(bytes / std::max(container_.request.nodes, 1) * tasks);
+}
+
 /// Within one node the page cache is quicker than any codec.
 Compression Attempt::shuffle_codec() const {
   return tuning_.compress_map_output.value_or(container_.request.nodes > 1) ? tuning_.map_output_codec
@@ -126,19 +131,25 @@ void Attempt::write_map_output() {
         fmt::format("{}/{}.{}", environment.shuffle_directory, environment.container_id, ++container_.shuffle_files),
         O_WRONLY | O_CREAT | O_EXCL);
     container_.shuffle_size = 0;
+    container_.write_behind = {};
   }
   const auto start = container_.shuffle_size;
   if (file.size() > start && ::ftruncate(file.fd(), start) != 0) throw_errno("cannot write {}", file.path());
   auto end = start;
-  RunWriter out([&](std::string_view bytes) { file.write_at(std::exchange(end, end + std::ssize(bytes)), bytes); },
-                start, shuffle_codec());
+  const bool passes = !stage_.combine && shuffle_outgrows_cache(map_output_->counts().bytes, task_.maps);
+  const auto append = [&](std::string_view bytes) {
+    file.write_at(std::exchange(end, end + std::ssize(bytes)), bytes);
+    if (passes) container_.write_behind.appended(file, end);
+  };
+  RunWriter out(append, start, shuffle_codec());
   result_.index_offset = map_output_->finish(out);
   container_.shuffle_size = out.flush();
   result_.shuffle_file = base_name(file.path());
   result_.digest = static_cast<std::int64_t>(out.digest());
 
   const auto& counts = map_output_->counts();
-  framework_counter("Map output bytes") += counts.bytes;
+  // Streaming counts these itself, before it folds equal lines.
+  if (auto& bytes = framework_counter("Map output bytes"); bytes == 0) bytes = counts.bytes;
   framework_counter("Map output materialized bytes") += result_.index_offset - start;
   framework_counter("Spilled Records") += counts.spilled_records;
   framework_counter("Combine input records") += counts.combine_inputs;
@@ -158,6 +169,11 @@ void Attempt::run_reduce() {
   };
   framework_counter("Reduce shuffle bytes") += size_of(runs);
   framework_counter("Shuffled Maps ") += task_.maps;
+  if (shuffle_outgrows_cache(size_of(runs), task_.reducers)) {
+    for (auto& run : runs) {
+      if (run.shared_file) run.read_at = reading_once(run.shared_file, run.extent, runs.size());
+    }
+  }
   runs = merge_down(std::move(runs), merge_limits(), framework_counter("Spilled Records"));
   bytes_in_all_ = size_of(runs);
   Merger sorted(std::move(runs), [this](std::int64_t bytes) { advance(bytes); });

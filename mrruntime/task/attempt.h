@@ -10,6 +10,7 @@
 #include "mrruntime/job/counters.h"
 #include "mrruntime/job/memory.h"
 #include "mrruntime/sort/map_output.h"
+#include "mrruntime/sort/passing_cache.h"
 #include "mrruntime/task/master_link.h"
 #include "mrruntime/task/shuffle_nodes.h"
 
@@ -30,6 +31,7 @@ struct Container {
   File shuffle_file;
   std::int64_t shuffle_size = 0;
   int shuffle_files = 0;
+  WriteBehind write_behind;
   bool reporting = false;  ///< A report of progress has not been answered yet.
 };
 
@@ -86,6 +88,7 @@ class Attempt final : public detail::Runtime {
   void discard_outputs();
   void report(double fraction);
   void describe_failure(const std::exception& exception);
+  bool shuffle_outgrows_cache(std::int64_t bytes, int tasks) const;
   Compression shuffle_codec() const;
   MergeLimits merge_limits() const;
 

@@ -103,7 +103,8 @@ void Shuffle::read_local(Segment& segment, const std::shared_ptr<const File>& fi
   } catch (const Error& error) {
     return fail(segment, error.what());
   }
-  if (const auto extent = checked_extent(segment, {entry.data(), count})) arrived(segment, {reading(file), *extent});
+  if (const auto extent = checked_extent(segment, {entry.data(), count}))
+    arrived(segment, {reading(file), *extent, -1, file});
 }
 
 /// Takes the nodes in turn, so that all reducers do not queue at one.

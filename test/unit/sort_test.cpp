@@ -184,12 +184,12 @@ TEST_CASE("a folding table gives every key's total, however little memory it has
     auto records = random.records(random.below(12'000));
     records.emplace_back(std::string(5000, 'k'), "");
     std::map<std::string, std::int64_t> expected;
-    const auto table = std::make_unique<detail::FoldTable<std::int64_t, std::plus<>>>(task, std::plus());
+    const auto table = std::make_unique<detail::FoldTable<std::int64_t, std::plus<>>>(task, std::plus(), task);
     for (const auto& [key, number] : records) {
       table->add(key, std::ssize(number) - 3);
       expected[key] += std::ssize(number) - 3;
     }
-    REQUIRE(table->finish() == std::ssize(records));
+    REQUIRE(table->finish().added == std::ssize(records));
     std::map<std::string, std::int64_t> totals;
     Decoder in;
     for (const auto& [key, value] : task.added) totals[key] += detail::decode<std::int64_t>(in, value);

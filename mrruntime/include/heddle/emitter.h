@@ -89,7 +89,11 @@ class Emitter {
     body(out);
     for (const auto& writer : out.writers_) writer->finish();
     for (const auto& output : named) output.finish();
-    return out.folder_ ? out.folder_->finish() : out.emitted_;
+    if (!out.folder_) return out.emitted_;
+    const auto counts = out.folder_->finish();
+    task.framework_counter("Combine input records") += counts.inputs;
+    task.framework_counter("Combine output records") += counts.outputs;
+    return counts.added;
   }
 
  private:

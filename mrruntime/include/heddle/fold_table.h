@@ -47,6 +47,13 @@ struct PackedKey {
   }
 };
 
+struct FoldCounts {
+  std::int64_t added;
+  /// Those that went through the table, and what came out for them.
+  std::int64_t inputs;
+  std::int64_t outputs;
+};
+
 /// The part that emit() inlines, which does not depend on the folding function.
 template <class Value>
 class Folder {
@@ -62,8 +69,8 @@ class Folder {
     if ((waiting_count_ = count + 1) == batch_size) fold_waiting();
   }
 
-  /// Passes on every key with its folded value. Returns how many records were added.
-  virtual std::int64_t finish() = 0;
+  /// Passes on every key with its folded value.
+  virtual FoldCounts finish() = 0;
 
  protected:
   struct Entry {
@@ -82,23 +89,22 @@ class Folder {
 template <class Value, class Fold>
 class FoldTable final : public Folder<Value> {
  public:
-  FoldTable(Runtime& task, Fold fold)
+  /// `sink` gets each key with its value's encoding.
+  FoldTable(Runtime& task, Fold fold, RecordSink& sink)
       : task_(task),
         fold_(std::move(fold)),
-        sink_(*task.shuffle()),
+        sink_(sink),
         // While it grows, the table is there twice.
         most_slots_(std::bit_floor(std::max(task.fold_memory() * 6 / 10 / sizeof(Entry), least_slots))),
-        long_keys_(std::max(task.fold_memory() / 4, 2 * batch_size * (longest_kept + sizeof(std::uint32_t))), true),
-        combine_inputs_(task.framework_counter("Combine input records")),
-        combine_outputs_(task.framework_counter("Combine output records")) {
+        long_keys_(std::max(task.fold_memory() / 4, 2 * batch_size * (longest_kept + sizeof(std::uint32_t))), true) {
     resize(least_slots);
   }
 
-  std::int64_t finish() override {
+  FoldCounts finish() override {
     fold_waiting();
     fold_waiting_long();
     drain();
-    return added_;
+    return {added_, combine_inputs_, combine_outputs_};
   }
 
  private:
@@ -191,7 +197,7 @@ class FoldTable final : public Folder<Value> {
   }
 
   void add_long(std::string_view key, const Value& value) override {
-    if (key.size() > longest_kept) {
+    if (key.size() > longest_kept || added_ < bypass_until_) {
       ++added_;
       return pass_on(key, value);
     }
@@ -284,8 +290,8 @@ class FoldTable final : public Folder<Value> {
   std::int64_t added_ = 0;
   std::size_t folded_ = 0;  ///< Records that the table has taken since it was last drained.
   std::int64_t bypass_until_ = 0;
-  std::int64_t& combine_inputs_;
-  std::int64_t& combine_outputs_;
+  std::int64_t combine_inputs_ = 0;
+  std::int64_t combine_outputs_ = 0;
 };
 
 }  // namespace heddle::detail

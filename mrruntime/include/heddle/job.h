@@ -195,7 +195,7 @@ class Mapped {
     } else if constexpr (is_plain<Value>) {
       stage().folds = true;
       outlet_->folder = [combiner](detail::Runtime& task) {
-        return std::make_unique<detail::FoldTable<Value, Combiner>>(task, combiner);
+        return std::make_unique<detail::FoldTable<Value, Combiner>>(task, combiner, *task.shuffle());
       };
     } else {
       combine(folding_reducer(std::move(combiner)));

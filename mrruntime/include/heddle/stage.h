@@ -102,6 +102,7 @@ struct Stage {
   std::function<void(Runtime&, RecordStream& sorted)> reduce;
   /// Optional. It may run on any sorted part of a map's output; what it adds is partitioned and sorted again.
   std::function<void(Runtime&, RecordStream& sorted, RecordSink& combined)> combine;
+  /// Its maps fold records in a hash table, and need memory for that.
   bool folds = false;
   /// Fixed by the job, whatever the command line says.
   std::optional<int> reducers;

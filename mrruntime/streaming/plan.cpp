@@ -1,0 +1,106 @@
+#include "mrruntime/streaming/plan.h"
+
+#include "common/error.h"
+#include "common/text.h"
+#include "mrruntime/streaming/command_words.h"
+
+namespace heddle::streaming {
+namespace {
+
+/// Whether one of the four stream.{map,reduce}.{input,output} settings carries keys alone.
+bool is_key_only(const Settings& settings, const std::string& name) {
+  const auto protocol = to_lower(settings.text(name));
+  if (protocol == "rawbytes" || protocol == "typedbytes") {
+    throw Error(Code::invalid, "Heddle's Streaming carries text, and not {} ({}).", protocol, name);
+  }
+  return protocol == "keyonlytext";
+}
+
+LineCut line_cut(const Settings& settings, const std::string& phase) {
+  const auto fields = settings.integer(fmt::format("stream.num.{}.output.key.fields", phase), 1, 0);
+  return {settings.text(fmt::format("stream.{}.output.field.separator", phase), "\t"),
+          is_key_only(settings, fmt::format("stream.{}.output", phase)) ? 0 : fields};
+}
+
+/// The command of a phase, or "" if its records pass through.
+std::string command_of(const Settings& settings, const std::string& phase, std::string_view option) {
+  auto command = settings.text(fmt::format("stream.{}.streamprocessor", phase));
+  const auto name = simple_class_name(command);
+  const auto parts = split(command, '.');
+  const bool is_class = parts.size() > 2 && !name.empty() && std::isupper(static_cast<unsigned char>(name[0])) != 0 &&
+                        name.size() > 2 && command.find_first_of(" /") == std::string::npos;
+  if (!is_class) return command_words(command).empty() ? "" : command;
+  if (name == "IdentityMapper" || name == "IdentityReducer") return "";
+  if (name == "ValueAggregatorReducer" || name == "ValueAggregatorCombiner") return "aggregate";
+  throw Error(Code::invalid, "{} {} is Java code, which Heddle cannot run. Give a command.", option, command);
+}
+
+std::optional<KeyFields> key_fields(const Settings& settings, const std::string& property, const std::string& options) {
+  try {
+    return KeyFields(options, settings.text("mapreduce.map.output.key.field.separator", "\t"));
+  } catch (const Error& error) {
+    throw error.within("-D " + property);
+  }
+}
+
+std::optional<KeyFields> comparator_of(const Settings& settings) {
+  const auto given = settings.text("mapreduce.job.output.key.comparator.class");
+  if (given.empty() || given.ends_with("Text$Comparator")) return std::nullopt;
+  if (simple_class_name(given) != "KeyFieldBasedComparator") {
+    throw Error(Code::invalid,
+                "the comparator {} is Java code, which Heddle cannot run. It has KeyFieldBasedComparator.", given);
+  }
+  const std::string property = "mapreduce.partition.keycomparator.options";
+  return key_fields(settings, property, settings.text(property));
+}
+
+std::optional<KeyFields> partitioner_of(const Settings& settings) {
+  const auto given = settings.text("mapred.partitioner.class", "HashPartitioner");
+  if (simple_class_name(given) == "HashPartitioner") return std::nullopt;
+  if (simple_class_name(given) != "KeyFieldBasedPartitioner") {
+    throw Error(Code::invalid,
+                "-partitioner {} is Java code, which Heddle cannot run. It has KeyFieldBasedPartitioner.", given);
+  }
+  const std::string property = "mapreduce.partition.keypartitioner.options";
+  const auto fields = settings.integer("num.key.fields.for.partition", -1, -1, INT32_MAX);
+  return key_fields(settings, property, fields >= 0 ? fmt::format("-k1,{}", fields) : settings.text(property));
+}
+
+bool writes_parts(const Settings& settings) {
+  const auto given = settings.text("mapred.output.format.class", "TextOutputFormat");
+  const auto name = simple_class_name(given);
+  if (name == "TextOutputFormat" || name == "NullOutputFormat") return name == "TextOutputFormat";
+  throw Error(Code::invalid,
+              "-outputformat {} is Java code, which Heddle cannot run. It has TextOutputFormat and NullOutputFormat.",
+              given);
+}
+
+}  // namespace
+
+Plan::Plan(const Settings& settings)
+    : input(settings),
+      mapper(command_of(settings, "map", "-mapper")),
+      combiner(command_of(settings, "combine", "-combiner")),
+      reducer(command_of(settings, "reduce", "-reducer")),
+      aggregates(to_lower(reducer) == "aggregate"),
+      map_cut(line_cut(settings, "map")),
+      reduce_cut(line_cut(settings, "reduce")),
+      combine_cut(reduce_cut),
+      reduce_separator(settings.text("stream.reduce.input.field.separator", "\t")),
+      reduces_keys_only(is_key_only(settings, "stream.reduce.input")),
+      output_separator(settings.text("mapreduce.output.textoutputformat.separator", "\t")),
+      writes(writes_parts(settings)),
+      lazy(settings.has("mapreduce.output.lazyoutputformat.outputformat")),
+      layout{comparator_of(settings), aggregates || settings.flag("heddle.streaming.sort.values", true)},
+      partitioner(partitioner_of(settings)) {
+  is_key_only(settings, "stream.map.input");
+  settings.flag("stream.non.zero.exit.is.failure", true);
+  settings.integer("stream.jobconf.truncate.limit", -1);
+  // A combiner's keys must be the mapper's.
+  if (!settings.has("stream.num.reduce.output.key.fields") && map_cut.separator == reduce_cut.separator &&
+      map_cut.key_fields > 0 && reduce_cut.key_fields > 0) {
+    combine_cut = map_cut;
+  }
+}
+
+}  // namespace heddle::streaming

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "mrruntime/streaming/layout.h"
+#include "mrruntime/streaming/map_input.h"
+
+namespace heddle::streaming {
+
+/// Everything that a Streaming job's properties say. Reading them checks them.
+struct Plan {
+  explicit Plan(const Settings& settings);
+
+  InputFormat input;
+  std::string mapper;
+  std::string combiner;
+  std::string reducer;
+  bool aggregates;
+  LineCut map_cut;
+  LineCut reduce_cut;
+  LineCut combine_cut;
+  std::string reduce_separator;
+  bool reduces_keys_only;
+  std::string output_separator;
+  bool writes;
+  bool lazy;
+  Layout::Options layout;
+  std::optional<KeyFields> partitioner;
+};
+
+}  // namespace heddle::streaming
