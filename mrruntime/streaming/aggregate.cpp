@@ -18,18 +18,6 @@ constexpr std::size_t max_quoted = 100;
 
 }  // namespace
 
-std::string java_double(double value) {
-  if (std::isnan(value)) return "NaN";
-  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
-  const bool plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e7);
-  std::array<char, 64> buffer{};
-  const auto format = plain ? std::chars_format::fixed : std::chars_format::scientific;
-  const auto [digits, exponent] =
-      cut({buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value, format).ptr}, "e");
-  auto text = fmt::format("{}{}", digits, digits.find('.') == std::string_view::npos ? ".0" : "");
-  return plain ? text : fmt::format("{}E{}", text, std::stoi(std::string(exponent)));
-}
-
 template <class Number>
 Number Aggregator::number(std::string_view text) const {
   auto digits = trim(text);

@@ -9,9 +9,6 @@
 
 namespace heddle::streaming {
 
-/// As Java's Double.toString writes it.
-std::string java_double(double value);
-
 class Aggregator {
  public:
   /// A combiner gives records that can be aggregated again. A reducer gives each id and its result.

@@ -34,7 +34,7 @@ Usage: heddle streaming -input PATH -output FOLDER [options]
   -inputreader SPEC       StreamXmlRecordReader,begin=TEXT,end=TEXT
   -outputformat CLASS     TextOutputFormat, NullOutputFormat
   -partitioner CLASS      HashPartitioner, KeyFieldBasedPartitioner
-  -io text|keyonlytext    How keys and values reach the commands
+  -io WAY                 How keys and values travel: text, keyonlytext, rawbytes, typedbytes
   -lazyOutput             Make a part file only if it gets a record
   -mapdebug, -reducedebug COMMAND    Run this when a task fails
   -background, -verbose   Return after submitting; print the properties

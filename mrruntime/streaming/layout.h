@@ -11,17 +11,20 @@
 #include <string>
 #include <utility>
 
+#include "common/error.h"
 #include "heddle/encoding.h"
 #include "heddle/text.h"
 #include "mrruntime/sort/record.h"
+#include "mrruntime/streaming/binary_io.h"
 #include "mrruntime/streaming/key_fields.h"
 
 namespace heddle::streaming {
 
 using Pair = std::pair<std::string_view, std::string_view>;
 
-/// Cuts a script's line into key and value.
-struct LineCut {
+/// Cuts a command's output into keys and values.
+struct OutputCut {
+  Io io = Io::text;
   std::string separator = "\t";
   /// The key ends at this separator. With fewer, or with 0, the whole line is the key.
   std::int64_t key_fields = 1;
@@ -34,6 +37,18 @@ struct LineCut {
       if (--left == 0) return {line.substr(0, at), line.substr(at + separator.size())};
     }
     return {line, {}};
+  }
+
+  /// `output` is whole lines or pairs, unless the command ended within one.
+  template <class Each>
+  void for_each_pair(std::string_view output, Each& each) const {
+    if (!is_binary(io)) return for_each_line(output, [&](std::string_view line) { each((*this)(line)); });
+    while (!output.empty()) {
+      const auto key = take_datum(io, output);
+      const auto value = key ? take_datum(io, output) : key;
+      if (!value) throw Error(Code::io, "a command's binary output ends within a key or a value");
+      each(Pair(*key, *value));
+    }
   }
 };
 

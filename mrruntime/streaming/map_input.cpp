@@ -61,14 +61,13 @@ std::string simple_class_name(const std::string& name) { return name.substr(name
 
 InputFormat::InputFormat(const Settings& settings)
     : kind(kind_of(settings)),
-      sends_key(!settings.flag("stream.map.input.ignoreKey", kind == Kind::text)),
-      sends_value(settings.text("stream.map.input") != "keyonlytext"),
+      io(io_setting(settings, "stream.map.input")),
+      sends_key(!settings.flag("stream.map.input.ignoreKey", kind == Kind::text) || io != Io::text),
       separator(settings.text("stream.map.input.field.separator", "\t")),
       key_value_separator(settings.text("mapreduce.input.keyvaluelinerecordreader.key.value.separator", "\t")),
       delimiter(settings.text("textinputformat.record.delimiter")),
       xml_begin(settings.text("stream.recordreader.begin")),
       max_line(settings.integer("mapreduce.input.linerecordreader.line.maxlength", INT64_MAX, 1)) {
-  sends_key = sends_key || !sends_value;
   if (kind == Kind::key_value || kind == Kind::n_lines) delimiter.clear();
   if (kind != Kind::xml) return;
   delimiter = settings.text("stream.recordreader.end");
@@ -123,9 +122,14 @@ void MapInput::append(std::string_view record, std::string_view block) {
     pair = {offset, record};
   }
   ++records_;
+  if (is_binary(format_.io)) {
+    offset.empty() ? write_datum(format_.io, Io::text, pair.first, lines_)
+                   : write_offset(format_.io, reader_.offset_of(record), lines_);
+    return write_datum(format_.io, Io::text, pair.second, lines_);
+  }
   if (format_.sends_key) lines_.append(pair.first);
-  if (format_.sends_key && format_.sends_value) lines_.append(format_.separator);
-  if (format_.sends_value) lines_.append(pair.second);
+  if (format_.sends_key && format_.io == Io::text) lines_.append(format_.separator);
+  if (format_.io == Io::text) lines_.append(pair.second);
   lines_.put('\n');
 }
 

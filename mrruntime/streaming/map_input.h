@@ -6,6 +6,7 @@
 
 #include "heddle/encoding.h"
 #include "heddle/input.h"
+#include "mrruntime/streaming/binary_io.h"
 
 namespace heddle::streaming {
 
@@ -18,8 +19,8 @@ struct InputFormat {
   std::vector<Split> splits(const Paths& paths, const Planning& planning) const;
 
   Kind kind = Kind::text;
+  Io io;
   bool sends_key;
-  bool sends_value;
   std::string separator;  ///< Between key and value, for the mapper.
   std::string key_value_separator;
   std::string delimiter;
@@ -34,7 +35,7 @@ class MapInput {
  public:
   MapInput(const InputFormat& format, std::vector<InputPiece> pieces, detail::Runtime& task);
 
-  /// Whole lines that end in LF, valid until the next call. Empty at the end.
+  /// Whole lines that end in LF, or binary pairs, valid until the next call. Empty at the end.
   std::string_view next();
   std::int64_t skipped() const { return skipped_; }
 

@@ -7,19 +7,10 @@
 namespace heddle::streaming {
 namespace {
 
-/// Whether one of the four stream.{map,reduce}.{input,output} settings carries keys alone.
-bool is_key_only(const Settings& settings, const std::string& name) {
-  const auto protocol = to_lower(settings.text(name));
-  if (protocol == "rawbytes" || protocol == "typedbytes") {
-    throw Error(Code::invalid, "Heddle's Streaming carries text, and not {} ({}).", protocol, name);
-  }
-  return protocol == "keyonlytext";
-}
-
-LineCut line_cut(const Settings& settings, const std::string& phase) {
-  const auto fields = settings.integer(fmt::format("stream.num.{}.output.key.fields", phase), 1, 0);
-  return {settings.text(fmt::format("stream.{}.output.field.separator", phase), "\t"),
-          is_key_only(settings, fmt::format("stream.{}.output", phase)) ? 0 : fields};
+OutputCut output_cut(const Settings& settings, const std::string& phase) {
+  const auto io = io_setting(settings, fmt::format("stream.{}.output", phase));
+  const auto fields = settings.integer(fmt::format("stream.num.{}.output.key.fields", phase), 1, 1);
+  return {io, settings.text(fmt::format("stream.{}.output.field.separator", phase), "\t"), io == Io::text ? fields : 0};
 }
 
 /// The command of a phase, or "" if its records pass through.
@@ -83,17 +74,20 @@ Plan::Plan(const Settings& settings)
       combiner(command_of(settings, "combine", "-combiner")),
       reducer(command_of(settings, "reduce", "-reducer")),
       aggregates(to_lower(reducer) == "aggregate"),
-      map_cut(line_cut(settings, "map")),
-      reduce_cut(line_cut(settings, "reduce")),
+      map_cut(output_cut(settings, "map")),
+      reduce_cut(output_cut(settings, "reduce")),
       combine_cut(reduce_cut),
       reduce_separator(settings.text("stream.reduce.input.field.separator", "\t")),
-      reduces_keys_only(is_key_only(settings, "stream.reduce.input")),
+      reduce_input(io_setting(settings, "stream.reduce.input")),
       output_separator(settings.text("mapreduce.output.textoutputformat.separator", "\t")),
       writes(writes_parts(settings)),
       lazy(settings.has("mapreduce.output.lazyoutputformat.outputformat")),
       layout{comparator_of(settings), aggregates || settings.flag("heddle.streaming.sort.values", true)},
       partitioner(partitioner_of(settings)) {
-  is_key_only(settings, "stream.map.input");
+  if (is_binary(map_cut.io) && (aggregates || layout.comparator)) {
+    throw Error(Code::invalid,
+                "aggregate and KeyFieldBasedComparator need text from the mapper, and not binary pairs.");
+  }
   settings.flag("stream.non.zero.exit.is.failure", true);
   settings.integer("stream.jobconf.truncate.limit", -1);
   // A combiner's keys must be the mapper's.

@@ -17,11 +17,11 @@ struct Plan {
   std::string combiner;
   std::string reducer;
   bool aggregates;
-  LineCut map_cut;
-  LineCut reduce_cut;
-  LineCut combine_cut;
+  OutputCut map_cut;
+  OutputCut reduce_cut;
+  OutputCut combine_cut;
   std::string reduce_separator;
-  bool reduces_keys_only;
+  Io reduce_input;
   std::string output_separator;
   bool writes;
   bool lazy;

@@ -37,11 +37,12 @@ std::size_t read_some(Fd& fd, char* into, std::size_t size) {
 
 }  // namespace
 
-Script::Script(const Workspace& workspace, std::string role, std::string command)
+Script::Script(const Workspace& workspace, std::string role, std::string command, Io output)
     : workspace_(workspace),
       task_(workspace.task()),
       role_(std::move(role)),
       command_(std::move(command)),
+      output_io_(output),
       reporter_prefix_(task_.settings().text("stream.stderr.reporter.prefix", "reporter:")) {}
 
 /// A process that is not reaped keeps its id, so the id still names the group that it leads.
@@ -54,6 +55,7 @@ void Script::run(const Feed& feed, const Take& take) {
     start();
     pump(feed, take);
     check_exit();
+    if (unfinished_ > 0) take({lines_.data(), unfinished_});
   } catch (const mr::DamagedRun&) {
     throw;
   } catch (const mr::ScriptFailure&) {
@@ -148,7 +150,6 @@ void Script::pump(const Feed& feed, const Take& take) {
       if (watched[3 + i].revents != 0) processes_[i].status = processes_[i].child.peek();
     }
   }
-  if (unfinished_ > 0) take({lines_.data(), unfinished_});
   if (!error_line_.empty()) handle_error_line(error_line_);
 }
 
@@ -188,7 +189,8 @@ void Script::read_output(const Take& take) {
     lines_.reserve(unfinished_ + std::max(unfinished_ / 2, pipe_size), unfinished_);
   const auto searched = std::max<std::size_t>(unfinished_, 1) - 1;
   unfinished_ += read_some(output_, lines_.data() + unfinished_, lines_.size() - unfinished_);
-  const auto whole = whole_lines({lines_.data(), unfinished_}, searched);
+  const std::string_view output(lines_.data(), unfinished_);
+  const auto whole = is_binary(output_io_) ? whole_pairs(output_io_, output) : whole_lines(output, searched);
   if (whole == 0) return;
   take({lines_.data(), whole});
   std::memmove(lines_.data(), lines_.data() + whole, unfinished_ -= whole);

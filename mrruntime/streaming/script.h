@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "mrruntime/streaming/binary_io.h"
 #include "mrruntime/streaming/workspace.h"
 
 namespace heddle::streaming {
@@ -14,11 +15,11 @@ class Script {
  public:
   /// The next bytes of input, valid until the next call. Empty at the end.
   using Feed = std::function<std::string_view()>;
-  /// Whole lines, with their endings. The very last may have none.
+  /// Whole lines with their endings, or whole binary pairs. The very last may be cut short.
   using Take = std::function<void(std::string_view)>;
 
   /// `role` is "mapper", "combiner" or "reducer". A lone | before the name of a program makes a pipeline.
-  Script(const Workspace& workspace, std::string role, std::string command);
+  Script(const Workspace& workspace, std::string role, std::string command, Io output);
   ~Script();
 
   /// Throws ScriptFailure if it fails.
@@ -46,6 +47,7 @@ class Script {
   mr::Attempt& task_;
   std::string role_;
   std::string command_;
+  Io output_io_;
   std::string reporter_prefix_;
   std::vector<Process> processes_;
 

@@ -22,17 +22,25 @@ bool SortedInput::read_record() {
   return true;
 }
 
+inline void SortedInput::append_pair() {
+  if (is_binary(plan_.reduce_input)) {
+    for (const auto datum : {pair_.first, pair_.second})
+      write_datum(plan_.reduce_input, plan_.map_cut.io, datum, lines_);
+    return;
+  }
+  lines_.append(pair_.first);
+  if (const auto& separator = plan_.reduce_separator; plan_.reduce_input == Io::text) {
+    separator.size() == 1 ? lines_.put(separator[0]) : lines_.append(separator);
+    lines_.append(plan_.map_cut.io == Io::key_only ? "(null)" : pair_.second);  // As Hadoop writes no value.
+  }
+  lines_.put('\n');
+}
+
 std::string_view SortedInput::next_lines() {
   lines_.clear();
-  const auto& separator = plan_.reduce_separator;
   while (lines_.size() < feed_size && (copies_ > 0 || read_record())) {
     const auto start = lines_.size();
-    lines_.append(pair_.first);
-    if (!plan_.reduces_keys_only) {
-      separator.size() == 1 ? lines_.put(separator[0]) : lines_.append(separator);
-      lines_.append(pair_.second);
-    }
-    lines_.put('\n');
+    append_pair();
     --copies_;
     // Each pass doubles the copies.
     const auto size = lines_.size() - start;

@@ -26,6 +26,7 @@ class SortedInput {
 
  private:
   bool read_record();
+  void append_pair();
   void start_group(std::string_view key);
 
   const Plan& plan_;

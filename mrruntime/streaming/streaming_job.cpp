@@ -13,7 +13,7 @@ using mr::Attempt;
 /// A task's part file.
 class Part {
  public:
-  Part(const Plan& plan, Attempt& task, bool keys_only) : plan_(plan), task_(task), keys_only_(keys_only) {
+  Part(const Plan& plan, Attempt& task, Io source) : plan_(plan), task_(task), source_(source) {
     if (plan.writes && !plan.lazy) open();
   }
 
@@ -21,7 +21,9 @@ class Part {
     ++records;
     if (file_ == nullptr && !plan_.writes) return;
     if (file_ == nullptr) open();
-    if (keys_only_) return Text().write(*file_, pair.first, Nothing());
+    if (source_ == Io::key_only) return format_.write(*file_, pair.first, Nothing());
+    if (is_binary(source_))
+      return format_.write(*file_, datum_text(source_, pair.first), datum_text(source_, pair.second));
     format_.write(*file_, pair.first, pair.second);
   }
 
@@ -32,7 +34,7 @@ class Part {
 
   const Plan& plan_;
   Attempt& task_;
-  bool keys_only_;
+  Io source_;
   Text format_{plan_.output_separator};
   OutputFile* file_ = nullptr;
 };
@@ -69,15 +71,15 @@ class LineCounter final : private mr::RecordSink {
 };
 
 template <class Out>
-Script::Take cutting(const LineCut& line_cut, Out& out) {
-  return [&](std::string_view lines) { for_each_line(lines, [&](std::string_view line) { out(line_cut(line)); }); };
+Script::Take cutting(const OutputCut& cut, Out& out) {
+  return [&](std::string_view output) { cut.for_each_pair(output, out); };
 }
 
 /// Hadoop gives a debug script files with the task's stdout, stderr, log and configuration, and then its command.
-void run_with_debugger(const Workspace& workspace, const std::string& phase, const std::string& command,
+void run_with_debugger(const Workspace& workspace, const std::string& phase, const std::string& command, Io output,
                        const Script::Feed& feed, const Script::Take& take) {
   try {
-    Script(workspace, phase == "map" ? "mapper" : "reducer", command).run(feed, take);
+    Script(workspace, phase == "map" ? "mapper" : "reducer", command, output).run(feed, take);
   } catch (mr::ScriptFailure& failure) {
     const auto debugger = workspace.task().settings().text(fmt::format("mapreduce.{}.debug.script", phase));
     if (debugger.empty()) throw;
@@ -86,7 +88,8 @@ void run_with_debugger(const Workspace& workspace, const std::string& phase, con
       constexpr std::size_t most = 4 * kib;
       std::string said;
       Script(workspace, "debug script",
-             fmt::format("{} /dev/null stderr /dev/null /dev/null '{}'", debugger, command_words(command).front().text))
+             fmt::format("{} /dev/null stderr /dev/null /dev/null '{}'", debugger, command_words(command).front().text),
+             Io::text)
           .run([] { return ""; }, [&](std::string_view lines) { said += lines.substr(0, most - said.size()); });
       failure.stderr_tail += said;
     } catch (const Error& error) {
@@ -117,7 +120,7 @@ class Tasks {
       };
       run_mapper(input, cutting(plan.map_cut, out));
     } else {
-      Part part(plan, task, plan.map_cut.key_fields == 0);
+      Part part(plan, task, plan.map_cut.io);
       run_mapper(input, cutting(plan.map_cut, part));
       records = part.records;
     }
@@ -135,7 +138,7 @@ class Tasks {
     if (plan.aggregates || plan.combiner == "aggregate") {
       aggregate(task, input, true, out);
     } else {
-      Script(workspace_.value(), "combiner", plan.combiner)
+      Script(workspace_.value(), "combiner", plan.combiner, plan.combine_cut.io)
           .run([&] { return input.next_lines(); }, cutting(plan.combine_cut, out));
     }
     task.framework_counter("Combine input records") += input.extra_copies();
@@ -143,14 +146,14 @@ class Tasks {
 
   void reduce(Attempt& task, mr::RecordStream& sorted) {
     SortedInput input(plan, task, sorted);
-    Part part(plan, task, !plan.aggregates && (plan.reducer.empty() ? plan.map_cut : plan.reduce_cut).key_fields == 0);
+    Part part(plan, task, plan.aggregates ? Io::text : (plan.reducer.empty() ? plan.map_cut : plan.reduce_cut).io);
     if (plan.aggregates) {
       aggregate(task, input, false, std::ref(part));
     } else if (plan.reducer.empty()) {
       input.for_all(part);
     } else {
       run_with_debugger(
-          workspace_.emplace(task, std::vector<InputPiece>()), "reduce", plan.reducer,
+          workspace_.emplace(task, std::vector<InputPiece>()), "reduce", plan.reducer, plan.reduce_cut.io,
           [&] { return input.next_lines(); }, cutting(plan.reduce_cut, part));
     }
     task.framework_counter("Reduce input groups") += input.groups();
@@ -163,7 +166,8 @@ class Tasks {
  private:
   void run_mapper(MapInput& input, const Script::Take& take) const {
     if (!plan.mapper.empty())
-      return run_with_debugger(workspace_.value(), "map", plan.mapper, [&] { return input.next(); }, take);
+      return run_with_debugger(
+          workspace_.value(), "map", plan.mapper, plan.map_cut.io, [&] { return input.next(); }, take);
     for (std::string_view lines; !(lines = input.next()).empty();) take(lines);
   }
 
@@ -191,7 +195,7 @@ void define(Job& job) {
   const auto reducers = mr::Tuning(job.settings()).reducers.value_or(1);
   if (reducers == 0) return;
   stage.reducers = reducers;
-  stage.folds = plan.layout.sorts_values;
+  stage.folds = plan.layout.sorts_values && !is_binary(plan.map_cut.io);
   stage.reduce = [=](detail::Runtime& task, mr::RecordStream& sorted) { tasks->reduce(attempt(task), sorted); };
   if (plan.aggregates || !plan.combiner.empty()) {
     stage.combine = [=](detail::Runtime& task, mr::RecordStream& sorted, mr::RecordSink& combined) {

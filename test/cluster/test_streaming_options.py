@@ -214,8 +214,6 @@ def test_a_dry_run_shows_the_resolved_job_and_runs_nothing(heddle):
         (["-outputformat", "com.example.MyFormat"], "com.example.MyFormat"),
         (["-inputreader", "com.example.MyReader"], "com.example.MyReader"),
         (["-D", "mapreduce.job.output.key.comparator.class=com.example.Order"], "com.example.Order"),
-        (["-io", "typedbytes"], "typedbytes"),
-        (["-io", "rawbytes"], "rawbytes"),
         (["-tokenCacheFile", "tokens"], "-tokenCacheFile"),
         (["-fs", "ftp://localhost"], "ftp://localhost"),
     ],

@@ -56,7 +56,7 @@ def test_scripts_count_the_same_through_spills_and_merge_rounds(anywhere, combin
         *define({SORT_BUFFER: "16K", MERGE_FACTOR: 2}),
     )
     assert counts() == count_words(text)
-    assert result.counters["Spilled Records"] > result.counters["Reduce input records"]
+    assert result.counters["Spilled Records"] > 2 * len(count_words(text))  # Unspilled, two maps write that many.
     assert result.counters["Combine input records"] == (len(text.split()) if combiner else 0)
 
 
