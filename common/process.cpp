@@ -59,7 +59,7 @@ class Launcher {
   }
 
   [[gnu::noinline, gnu::no_sanitize_address]] pid_t fork_and_exec() {
-    const pid_t pid = ::vfork();
+    const pid_t pid = ::vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn cannot set a parent-death signal
     if (pid != 0) return pid;
     exec();
     error_ = errno;

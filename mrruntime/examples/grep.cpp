@@ -15,8 +15,8 @@ std::pair<std::string, bool> literal_start(const std::string& pattern) {
   auto end = special;
   // The last character may be optional, and may take several bytes.
   if (std::string_view("?*{").find(pattern[end]) != std::string_view::npos) {
-    while (end > 0 && (pattern[--end] & 0xc0) == 0x80) {
-    }
+    while (end > 0 && (pattern[end - 1] & 0xc0) == 0x80) --end;
+    if (end > 0) --end;
   }
   return {pattern.substr(0, end), false};
 }

@@ -47,8 +47,10 @@ std::vector<std::string> expand_first_group(const std::string& pattern) {
   for (std::size_t i = 0; i < pattern.size(); ++i) {
     const char c = pattern[i];
     if (c == '\\') ++i;
-    if ((c == '{' && ++depth == 1) || (c == ',' && depth == 1)) marks.push_back(i);
-    if (c != '}' || depth == 0 || --depth > 0) continue;
+    if (c == '{') ++depth;
+    if ((c == '{' || c == ',') && depth == 1) marks.push_back(i);
+    if (c != '}' || depth == 0) continue;
+    if (--depth > 0) continue;
     marks.push_back(i);
     std::vector<std::string> expanded;
     for (std::size_t k = 1; k < marks.size(); ++k) {

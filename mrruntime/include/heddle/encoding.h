@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <cstring>
@@ -115,7 +116,7 @@ inline constexpr bool is_plain = std::is_arithmetic_v<T> || std::is_same_v<T, No
 template <class... Fields>
 inline constexpr bool is_plain<std::tuple<Fields...>> = (is_plain<Fields> && ...);
 template <class First, class Second>
-inline constexpr bool is_plain<std::pair<First, Second>> = is_plain<First> && is_plain<Second>;
+inline constexpr bool is_plain<std::pair<First, Second>> = is_plain<std::tuple<First, Second>>;
 
 template <class T>
 concept StringType = std::same_as<T, std::string> || std::same_as<T, std::string_view>;
@@ -158,11 +159,11 @@ struct Encoding<T> {
 /// Both zeros are one key, and so are all NaNs, which sort last.
 template <std::floating_point T>
 struct Encoding<T> {
-  static_assert(sizeof(T) <= sizeof(double), "use double");
+  static_assert(!std::is_same_v<T, long double>, "use double");
   static constexpr std::uint64_t sign = std::uint64_t{1} << 63;
 
   static void write(Encoder& out, T value, bool /*last*/) {
-    auto bits = value != value ? ~sign : std::bit_cast<std::uint64_t>(value == 0 ? 0.0 : static_cast<double>(value));
+    auto bits = std::isnan(value) ? ~sign : std::bit_cast<std::uint64_t>(value == 0 ? 0.0 : static_cast<double>(value));
     bits = (bits & sign) != 0 ? ~bits : bits | sign;
     char* bytes = out.reserve(8);
     for (int i = 0; i < 8; ++i) bytes[i] = static_cast<char>(bits >> (56 - 8 * i));

@@ -150,10 +150,11 @@ struct Numbers {
   std::vector<Split> splits(const Planning& planning) const;
   void read(const Split& split, Task& task, auto&& each) const {
     constexpr std::int64_t step = 4096;
-    for (auto [number, end] = range_of(split); number < end;) {
-      const auto pause = std::min(end, number + step);
-      task.advance((pause - number) * weight);
-      for (; number < pause; ++number) each(std::int64_t{number});
+    const auto range = range_of(split);
+    for (auto first = range.first; first < range.second; first += step) {
+      const auto end = std::min(range.second, first + step);
+      task.advance((end - first) * weight);
+      for (auto number = first; number < end; ++number) each(std::int64_t{number});
     }
   }
 
