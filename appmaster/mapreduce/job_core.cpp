@@ -209,7 +209,7 @@ int JobCore::reducers_allowed() const {
       tuning_.slow_start ? std::ceil(*tuning_.slow_start * maps.size()) : std::floor(usual_slow_start * maps.size());
   if (maps.done < needed) return 0;
   if (std::ssize(maps.pending) <= map_workers_.starting) return step_->reduces.size();
-  if (!tuning_.slow_start) return 0;
+  if (!tuning_.slow_start || map_workers_.all == 0) return 0;
   return static_cast<int>(std::min(static_cast<double>(maps.done) / maps.size(), 0.5) * slots_);
 }
 

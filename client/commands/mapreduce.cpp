@@ -218,8 +218,8 @@ class MapReduceRun {
       return exit_success;
     }
     if (const auto token = text_field(report, "replay"); !token.empty() && !replay_) {
-      std::vector<std::string> words;
-      for (const auto& word : command_.typed) words.push_back(shell_quote(word));
+      auto words = command_.typed;
+      for (auto& word : words) word = shell_quote(word);
       say("To run that task alone on this machine, with all that it prints:\n  {} --replay {}\n", join(words, " "),
           shell_quote(token));
     }

@@ -70,7 +70,7 @@ std::optional<std::string> Script::locate(const std::string& name) const {
   const auto& here = workspace_.directory();
   if (name.starts_with('/')) return path_exists(name) ? std::optional(name) : std::nullopt;
   // An archive need not have kept its files' modes.
-  if (const auto shipped = fmt::format("{}/{}", here, name); make_executable(shipped)) return shipped;
+  if (auto shipped = fmt::format("{}/{}", here, name); make_executable(shipped)) return shipped;
   if (name.find('/') != std::string::npos || !environment.contains("PATH")) return std::nullopt;
   for (const auto folder : split(environment.at("PATH"), ':')) {
     const auto absolute = folder.starts_with('/') ? std::string(folder) : fmt::format("{}/{}", here, folder);

@@ -58,8 +58,8 @@ Workspace::Workspace(mr::Attempt& task, const std::vector<InputPiece>& pieces)
     properties[name] = std::move(value);
   }
   const auto inputs = [&] {
-    std::vector<std::string> uris;
-    for (const auto& input : request.inputs) uris.push_back(storage::to_uri(input));
+    auto uris = request.inputs;
+    for (auto& input : uris) input = storage::to_uri(input);
     return join(uris, ",");
   };
   properties["mapreduce.input.fileinputformat.inputdir"] = inputs();

@@ -21,7 +21,7 @@ struct Shape {
 class World final : public Driver {
  public:
   World(const Shape& shape, int seed) : shape_(shape), random_(seed) {
-    job.request.slots = shape.slots;
+    job.request.slots = shape.slots * (seed % 3 == 0 ? 8 : 1);  // Other tenants may hold most of the cluster.
     job.request.properties = shape.properties;
     job.request.properties.insert({{"mapreduce.map.maxattempts", "100"}, {"mapreduce.reduce.maxattempts", "100"}});
     auto& stage = job.plan.stages.emplace_back();
@@ -182,7 +182,7 @@ TEST_CASE("under any faults a job ends, each task counts once, and all reducers 
       shape.properties["mapreduce.job.reduce.slowstart.completedmaps"] = fmt::format("{}", seed % 11 / 10.0);
     World world(shape, seed);
     world.run();
-    REQUIRE(world.failure.value_or("") == "");
+    if (world.failure) FAIL(*world.failure);
     REQUIRE(std::ssize(world.files.value()) == shape.reducers);
     std::set<std::string> versions;
     for (const auto& file : world.files.value()) versions.insert(file.substr(file.find(':') + 1));
