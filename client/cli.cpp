@@ -4,7 +4,10 @@
 #include <algorithm>
 
 #include "client/commands/commands.h"
+#include "client/commands/queues.h"
+#include "client/commands/simulate.h"
 #include "client/exit_codes.h"
+#include "common/policy.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -61,6 +64,8 @@ class Cli {
     add_streaming();
     add_run();
     add_applications();
+    add_queues();
+    add_simulate();
     add_nodes();
     add_cluster();
     add_daemons();
@@ -134,6 +139,8 @@ class Cli {
     add_cluster_option(app);
     app.add_option("--name", submit_.name, "What listings call it")->type_name("NAME");
     app.add_option("--queue", submit_.queue, "The queue to run in")->type_name("NAME");
+    add_parsed(app, "--priority", submit_.priority, integer_in(-max_priority, max_priority), "N",
+               "Higher goes first (default: 0)");
     app.add_flag("--detach", submit_.detach, "Print the id, and do not wait");
     app.add_flag("--quiet", submit_.quiet, "Print only what went wrong");
     app.add_option("--config", submit_.config, "Configure the private cluster")->type_name("FILE");
@@ -276,6 +283,8 @@ class Cli {
                 });
     add_parsed(app, "--cpus", run_.millicores, parse_some_cores, "N", "Cores, such as 2 or 0.5 (default: 1)");
     add_parsed(app, "--memory", run_.memory, parse_memory, "SIZE", "Default: those cores' share");
+    add_parsed(app, "--gpus", run_.gpus, integer_in(0, 1024), "N", "GPUs, named in $CUDA_VISIBLE_DEVICES");
+    app.add_option("--label", run_.label, "Run only on a node with this label")->type_name("NAME");
     add_list(app, "--file", run_.files, "PATH", "Ship a file or folder, and start where it is");
     add_submit_options(app);
   }
@@ -319,6 +328,70 @@ class Cli {
     for (auto* app : {&status, &wait, &logs})
       app->add_option("id", query_.id, "An application's id, or last (the default)")->type_name("");
     kill.add_option("id", query_.id, "An application's id, or last")->required()->type_name("");
+
+    queue_command(group, "why", "Say what it is waiting for, and what would help", "heddle app why last",
+                  explain_application)
+        .add_option("id", queue_.id, "An application's id, or last (the default)")
+        ->type_name("");
+    auto& move = queue_command(group, "move", "Change its queue or its priority",
+                               "heddle app move last --queue research", move_application);
+    move.add_option("id", queue_.id, "An application's id, or last")->required()->type_name("");
+    move.add_option("--queue,queue", queue_.queue, "The queue to go to")->type_name("NAME");
+    add_parsed(move, "--priority", queue_.priority, integer_in(-max_priority, max_priority), "N", "Higher goes first");
+  }
+
+  CLI::App& queue_command(CLI::App& parent, const std::string& name, const std::string& help,
+                          const std::string& example, int (*action)(const QueueCommand&)) {
+    auto& app = command(parent, name, help, example, [this, action] {
+      queue_.cluster = cluster_;
+      return action(queue_);
+    });
+    add_cluster_option(app);
+    app.add_flag("--json", queue_.json, "Print JSON");
+    return app;
+  }
+
+  void add_queues() {
+    auto& group = command(app_, "queue", "List, inspect and reload queues", "", {});
+    queue_command(group, "list", "Show each queue's guarantee, share, use and demand", "heddle queue list",
+                  list_queues);
+    queue_command(group, "show", "Show one queue, its settings and its users", "heddle queue show etl", show_queue)
+        .add_option("queue", queue_.queue, "Its name")
+        ->required()
+        ->type_name("");
+    queue_command(group, "reload", "Apply new queues to the running cluster", "heddle queue reload queues.yaml",
+                  reload_queues)
+        .add_option("file", queue_.file, "Default: config.yaml in the cluster's folder")
+        ->type_name("");
+    auto& top = queue_command(app_, "top", "Watch the queues and applications", "heddle top --interval 2s", show_top);
+    add_parsed(top, "--interval", queue_.interval, parse_duration, "TIME", "Between updates (default: 1s)");
+    top.add_flag("--once", queue_.once, "Print one screen, as it does when not on a terminal");
+  }
+
+  void add_simulate() {
+    auto& app =
+        command(app_, "simulate", "Replay a workload through the scheduler, and compare queue files",
+                "heddle simulate --history --config now.yaml --config proposed.yaml --html report.html", [this] {
+                  simulation_.cluster = cluster_;
+                  return simulate(simulation_);
+                });
+    app.add_option("--trace", simulation_.trace, "Replay a SWIM trace (default: synthetic jobs)")->type_name("FILE");
+    app.add_flag("--history", simulation_.history, "Replay the cluster's finished applications");
+    add_list(app, "--config", simulation_.configs, "FILE", "The queues; give it again to compare");
+    add_parsed(app, "--nodes", simulation_.nodes, integer_in(1, 200'000), "N",
+               "Default: 100, or the cluster's with --history");
+    add_parsed(app, "--cpus", simulation_.millicores, parse_millicores, "N", "For each node (default: 8)");
+    add_parsed(app, "--memory", simulation_.memory, parse_memory, "SIZE", "For each node (default: 32G)");
+    add_parsed(app, "--jobs", simulation_.jobs, integer_in(1, 10'000'000), "N", "Synthetic jobs (default: 1000)");
+    add_parsed(
+        app, "--load", simulation_.load_percent,
+        [](const std::string& text) { return integer_in(1, 10'000)(text.substr(0, text.find('%'))); }, "PERCENT",
+        "How busy they keep the cores (default: 80%)");
+    add_parsed(app, "--users", simulation_.users, integer_in(1, 1'000'000), "N", "To deal jobs out to (default: 20)");
+    add_parsed(app, "--seed", simulation_.seed, integer_in(0, 2'000'000'000), "N", "Default: 1");
+    app.add_flag("--json", simulation_.json, "Print JSON");
+    app.add_option("--html", simulation_.html, "Also write a page with charts")->type_name("FILE");
+    add_cluster_option(app);
   }
 
   void add_nodes() {
@@ -383,6 +456,8 @@ class Cli {
   std::string codec_;
   RunCommand run_;
   QueryCommand query_;
+  QueueCommand queue_;
+  SimulateCommand simulation_;
   ClusterCommand setup_;
   DaemonCommand daemon_;
 };

@@ -53,12 +53,6 @@ std::string counters_block(const json::object& report) {
   return count == 0 ? "" : fmt::format("Counters: {}\n{}", count, lines);
 }
 
-json::object to_json(const wire::Resources& resources) {
-  json::object named;
-  for (const auto& [name, amount] : resources.named) named[json_text(name)] = amount;
-  return {{"millicores", resources.millicores}, {"memory_bytes", resources.memory_bytes}, {"named", named}};
-}
-
 json::value time_or_null(std::int64_t millis) { return millis == 0 ? json::value() : json::value(millis); }
 
 }  // namespace
@@ -160,6 +154,34 @@ std::string describe(const wire::ApplicationInfo& info) {
   return table(rows) + summary(info);
 }
 
+json::object to_json(const wire::Resources& resources) {
+  json::object named;
+  for (const auto& [name, amount] : resources.named) named[json_text(name)] = amount;
+  return {{"millicores", resources.millicores}, {"memory_bytes", resources.memory_bytes}, {"named", named}};
+}
+
+json::object to_json(const wire::Usage& usage) {
+  return {{"core_seconds", usage.core_seconds},
+          {"memory_byte_seconds", usage.memory_byte_seconds},
+          {"container_seconds", usage.container_seconds},
+          {"containers", usage.containers},
+          {"preempted", usage.preempted}};
+}
+
+json::object to_json(const wire::Wait& wait) {
+  return {{"reason", wire::name_in(wire::_WaitReason_VALUES_TO_NAMES, wait.reason)},
+          {"message", json_text(wait.message)},
+          {"remedy", json_text(wait.remedy)},
+          {"for_master", wait.for_master},
+          {"size", to_json(wait.size)},
+          {"containers", wait.containers},
+          {"subject", json_text(wait.subject)},
+          {"limit", to_json(wait.limit)},
+          {"used", to_json(wait.used)},
+          {"count", wait.count},
+          {"millis", wait.millis}};
+}
+
 json::object to_json(const wire::ApplicationInfo& info) {
   json::object fields = {{"id", info.id},
                          {"name", json_text(info.name)},
@@ -177,6 +199,9 @@ json::object to_json(const wire::ApplicationInfo& info) {
                          {"master_pid", info.master_pid == 0 ? json::value() : json::value(info.master_pid)},
                          {"used", to_json(info.used)},
                          {"containers", info.containers}};
+  fields["priority"] = info.priority;
+  fields["usage"] = to_json(info.usage);
+  fields["wait"] = info.__isset.wait ? json::value(to_json(info.wait)) : json::value();
   if (!info.report.json.empty()) fields["report"] = report_of(info);
   return fields;
 }
@@ -188,6 +213,7 @@ json::object to_json(const wire::NodeInfo& info) {
           {"address", json_text(info.node.address)},
           {"shuffle_address", json_text(info.node.shuffle_address)},
           {"state", wire::name_of(info.state)},
+          {"labels", json::array(info.labels.begin(), info.labels.end())},
           {"capacity", to_json(info.capacity)},
           {"used", to_json(info.used)},
           {"containers", info.containers}};

@@ -39,6 +39,9 @@ std::string text_field(const json::object& object, std::string_view name);
 std::string summary(const wire::ApplicationInfo& info, bool brief = false);
 std::string describe(const wire::ApplicationInfo& info);
 
+json::object to_json(const wire::Resources& resources);
+json::object to_json(const wire::Usage& usage);
+json::object to_json(const wire::Wait& wait);
 json::object to_json(const wire::ApplicationInfo& info);
 json::object to_json(const wire::NodeInfo& info);
 std::string state_name(const wire::ApplicationInfo& info);

@@ -59,6 +59,7 @@ EmbeddedCluster::EmbeddedCluster(Config config) {
   const auto secret = random_bytes(32);
   nm::Options node{embedded_node, capacity, config.nodes.stop_grace, folder(),
                    folder_.history.applications_directory()};
+  node.traits = config.nodes.traits_of(embedded_node);
   node.resourcemanager = {address()};
   node.resourcemanager_for_masters = address();
   node.token = rpc::make_token(secret, {rpc::Role::node, embedded_node});

@@ -98,6 +98,7 @@ void Submission::submit(wire::Submission submission, const Shipment& shipment) {
   submission.application_id = id();
   if (!options_.queue.empty()) submission.queue = options_.queue;
   if (!options_.name.empty()) submission.name = options_.name;
+  submission.priority = options_.priority;
   submission.files = shipment.files();
   submission.master.environment = submitter_environment();
   shipment.stage(*cluster_, id());

@@ -10,6 +10,7 @@ struct SubmitOptions {
   std::string config;   ///< For an embedded one.
   std::string queue;
   std::string name;
+  int priority = 0;
   bool detach = false;
   bool quiet = false;
 };

@@ -1,5 +1,7 @@
 #include "common/config.h"
 
+#include <algorithm>
+
 #include "common/units.h"
 #include "common/yaml.h"
 
@@ -10,8 +12,47 @@ auto integer_in(std::int64_t least, std::int64_t most) {
   return [=](std::string_view text) { return parse_integer(text, least, most); };
 }
 
+/// A count, or a list of device ids. GPUs that are only counted are numbered from 0, as their drivers do.
+void read_resource(const std::string& name, const Yaml& yaml, NodeTraits& traits) {
+  if (!is_plain_word(name) || name == "cpus" || name == "memory") {
+    yaml.fail(fmt::format("'{}' cannot name a resource. Use a word such as gpu.", name));
+  }
+  std::vector<std::string> ids;
+  if (yaml.is_scalar()) {
+    const auto count = traits.resources[name] = yaml.as(integer_in(0, name == "gpu" ? 1024 : 1'000'000'000));
+    while (name == "gpu" && std::ssize(ids) < count) ids.push_back(std::to_string(ids.size()));
+  } else {
+    for (const auto& item : yaml.items()) {
+      if (std::ranges::count(ids, item.text()) > 0) item.fail(fmt::format("'{}' is given twice.", item.text()));
+      ids.push_back(item.text());
+    }
+    traits.resources[name] = std::ssize(ids);
+  }
+  if (traits.resources[name] == 0) traits.resources.erase(name);
+  traits.devices.erase(name);
+  if (!ids.empty()) traits.devices[name] = std::move(ids);
+}
+
+void read_traits(const Yaml& yaml, NodeTraits& traits) {
+  yaml.read("rack", traits.rack, [](const std::string& name) { return name.starts_with('/') ? name : "/" + name; });
+  if (const auto labels = yaml.find("labels")) {
+    traits.labels.clear();
+    for (const auto& label : labels->items()) traits.labels.push_back(label.as(parse_plain_word));
+  }
+  if (const auto resources = yaml.find("resources")) {
+    for (const auto& [name, amount] : resources->entries()) read_resource(name, amount, traits);
+  }
+}
+
 void read_nodes(const Yaml& yaml, Config::Nodes& nodes) {
-  yaml.expect_keys({"cpus", "memory", "timeout", "stop_grace"});
+  yaml.expect_keys({"cpus", "memory", "timeout", "stop_grace", "rack", "labels", "resources", "by_name"});
+  read_traits(yaml, nodes.traits);
+  if (const auto by_name = yaml.find("by_name")) {
+    for (const auto& [name, node] : by_name->entries()) {
+      node.expect_keys({"rack", "labels", "resources"});
+      read_traits(node, nodes.by_name[name] = nodes.traits);
+    }
+  }
   yaml.read("cpus", nodes.millicores, parse_millicores);
   yaml.read("memory", nodes.memory, parse_memory);
   yaml.read("stop_grace", nodes.stop_grace, parse_duration);
@@ -32,8 +73,10 @@ void read_applications(const Yaml& yaml, Config::Applications& applications) {
 
 Config Config::parse(const std::string& text, const std::string& file) {
   const auto yaml = Yaml::parse(text, file);
-  yaml.expect_keys({"nodes", "applications"});
+  yaml.expect_keys({"nodes", "applications", "queues", "mappings", "preemption", "placement", "masters"});
   Config config;
+  config.text = text;
+  config.policy = Policy::read(yaml);
   if (const auto nodes = yaml.find("nodes")) read_nodes(*nodes, config.nodes);
   if (const auto applications = yaml.find("applications")) read_applications(*applications, config.applications);
   return config;

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "common/log.h"
+#include "common/text.h"
 #include "nodemanager/containers.h"
 #include "nodemanager/link.h"
 #include "nodemanager/relay.h"
@@ -83,11 +84,14 @@ class NodeManager::Shell {
     wire::NodeRegistrationRequest offer;
     offer.node.name = options_.name;
     offer.node.host = host_name();
-    offer.node.rack = "/default-rack";
+    offer.node.rack = options_.traits.rack;
     offer.node.address = tcp ? server_.listen_tcp(tcp->host + ":0", tcp->keys) : local_.node_address;
     offer.node.shuffle_address =
         tcp ? shuffle_.server().listen_tcp(tcp->host + ":0", tcp->keys) : local_.shuffle_address;
     offer.capacity = rpc::to_wire(options_.capacity);
+    offer.capacity.named = options_.traits.resources;
+    offer.labels = options_.traits.labels;
+    offer.devices = options_.traits.devices;
     return offer;
   }
 
@@ -135,7 +139,16 @@ class NodeManager::Shell {
 
   void start(const wire::Grant& grant, const wire::LaunchSpec& spec) {
     const rpc::Identity identity{grant.is_master ? Role::master : Role::container, grant.container_id, grant.user};
-    containers_.start(grant, spec, rpc::make_token(key_.get(), identity));
+    auto with_devices = spec;
+    // An empty list matters too: it keeps a container away from the GPUs that are others'.
+    for (const auto& [resource, all] : options_.traits.devices) {
+      const auto ids = grant.devices.contains(resource) ? join(grant.devices.at(resource), ",") : "";
+      std::string name;
+      for (const unsigned char c : resource) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+      with_devices.environment[fmt::format("HEDDLE_{}_DEVICES", name)] = ids;
+      if (resource == "gpu") with_devices.environment["CUDA_VISIBLE_DEVICES"] = ids;
+    }
+    containers_.start(grant, with_devices, rpc::make_token(key_.get(), identity));
   }
 
   void serve_masters() {

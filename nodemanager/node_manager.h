@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "common/config.h"
 #include "common/event_loop.h"
 #include "common/resources.h"
 #include "thrift/transport.h"
@@ -34,6 +35,7 @@ struct Options {
 
   /// Optional. Called each time that it has registered.
   std::function<void()> on_joined;
+  NodeTraits traits;
 };
 
 class NodeManager {

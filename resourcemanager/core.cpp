@@ -18,6 +18,8 @@ constexpr Duration grant_lifetime = 60s;
 /// For a master to exit by itself after it has finished, and then for the nodes to clean up.
 constexpr Duration finishing_step = 5s;
 constexpr int epoch_shift = 36;
+/// The scheduler keeps one number for each container: its attempt above these bits, and its sequence in them.
+constexpr int sequence_bits = 40;
 
 const std::string cluster_epoch_key = "cluster_epoch";
 const std::string application_prefix = "application/";
@@ -28,12 +30,14 @@ Core::Core(Config config, std::string container_key, const Snapshot& snapshot, N
     : config_(std::move(config)),
       container_key_(std::move(container_key)),
       last_registration_(snapshot.epoch << epoch_shift),
-      last_version_(snapshot.epoch << epoch_shift) {
+      last_version_(snapshot.epoch << epoch_shift),
+      scheduler_(config_.policy) {
   const auto previous = snapshot.values.find(cluster_epoch_key);
   const auto earliest =
       previous == snapshot.values.end() ? 0 : to_number<std::int64_t>(previous->second).value_or(0) + 1;
   cluster_epoch_ = std::max(now.wall_millis, earliest);
   effects_.batch[cluster_epoch_key] = std::to_string(cluster_epoch_);
+  recover_queues(snapshot);
   recover(snapshot, now);
 }
 
@@ -54,6 +58,11 @@ void Core::recover(const Snapshot& snapshot, Now now) {
          (entry = snapshot.values.find(journal_key(id, application.journal.size()))) != snapshot.values.end();) {
       application.journal_size += application.journal.emplace_back(entry->second).size();
     }
+    auto& queue = application.record.info.queue;
+    if (const auto* known = policy().find(queue); known == nullptr || !known->leaf) {
+      const auto gone = std::exchange(queue, std::ranges::find_if(policy().queues, &QueueConfig::leaf)->name);
+      effects_.notes.push_back(fmt::format("{} moves to {}, since {} is gone", id.str(), queue, gone));
+    }
     admit(application);
     // Its master may have been about to publish a result, so that master's successor is told of the kill.
     if (application.record.kill_requested && application.journal.empty()) decide(application, State::KILLED, "", now);
@@ -66,8 +75,17 @@ std::string Core::journal_key(const ApplicationId& id, std::size_t index) {
   return fmt::format("journal/{}/{}", id.str(), index);
 }
 
-scheduler::ApplicationSpec Core::spec_of(const ApplicationId& id, const wire::Submission& submission) {
-  scheduler::ApplicationSpec spec{id, rpc::from_wire(submission.master_size)};
+scheduler::ApplicationSpec Core::spec_of(const wire::StoredApplication& record) {
+  const auto& submission = record.submission;
+  const auto& info = record.info;
+  scheduler::ApplicationSpec spec{ApplicationId::parse(info.id),
+                                  info.user,
+                                  info.queue,
+                                  info.priority,
+                                  rpc::from_wire(submission.master_size),
+                                  {},
+                                  submission.container_label,
+                                  submission.gang_size};
   for (const auto& size : submission.container_sizes) spec.container_sizes.push_back(rpc::from_wire(size));
   return spec;
 }
@@ -76,7 +94,7 @@ void Core::advance(Now now) {
   while (const auto name = node_deadlines_.take_due(now.steady)) {
     lose_node(*name, fmt::format("it was silent for {}", format_duration(config_.nodes.timeout)), now);
   }
-  while (const auto id = grant_deadlines_.take_due(now.steady)) stop_container(*id, Reason::EXPIRED);
+  expire_grants(now);
   while (const auto id = application_deadlines_.take_due(now.steady)) {
     if (reserved_.erase(*id) != 0) {
       effects_.unstaged.push_back(*id);
@@ -84,17 +102,35 @@ void Core::advance(Now now) {
       application_due(applications_.at(*id), now);
     }
   }
-  for (const auto& placement : scheduler_.schedule()) grant(placement, now);
+  const auto& decisions = scheduler_.schedule(now.steady);
+  for (const auto& decision : decisions.grants) grant(decision, now);
+  for (const auto* victim : decisions.yields) {
+    const auto id = id_of(*victim);
+    auto& application = applications_.at(id.application);
+    if (id.attempt == application.record.info.attempt && !application.decided()) tell(application, Yield{id.str()});
+  }
+  for (const auto* victim : decisions.kills) stop_container(id_of(*victim), Reason::PREEMPTED);
   trim_history();
 }
 
+void Core::expire_grants(Now now) {
+  for (; !grant_deadlines_.empty(); grant_deadlines_.pop_front()) {
+    const auto& [deadline, id] = grant_deadlines_.front();
+    const auto* container = find_container(id);
+    if (container == nullptr || container->started || container->stopping) continue;
+    if (deadline > now.steady) return;
+    stop_container(id, Reason::EXPIRED);
+  }
+}
+
 TimePoint Core::next_deadline() const {
-  return std::min({node_deadlines_.next(), grant_deadlines_.next(), application_deadlines_.next()});
+  return std::min({node_deadlines_.next(), grant_deadlines_.empty() ? TimePoint::max() : grant_deadlines_.front().first,
+                   application_deadlines_.next(), scheduler_.next_deadline()});
 }
 
 void Core::admit(Application& application) {
   unfinished_.insert(application.id);
-  scheduler_.add_application(spec_of(application.id, application.record.submission));
+  application.scheduled = &scheduler_.add_application(spec_of(application.record));
   start_attempt(application);
 }
 
@@ -107,63 +143,87 @@ void Core::start_attempt(Application& application) {
   application.attempt = {};
   application.state = State::ACCEPTED;
   if (application.record.kill_requested) tell(application, KillRequested());
-  scheduler_.ask_for_master(application.id);
+  scheduler_.ask_for_master(*application.scheduled);
   changed(application);
   save(application);
 }
 
-void Core::grant(const scheduler::Placement& placement, Now now) {
-  auto& application = applications_.at(placement.application);
-  auto& info = application.record.info;
-  auto& node = nodes_.at(placement.node);
-  const ContainerId id{application.id, info.attempt, ++application.attempt.containers_granted};
-  containers_.emplace(id, Container{placement});
-  application.containers.insert(id);
-  node.containers.insert(id);
-  application.record.nodes.insert(placement.node);
-  application.nodes_to_clean.insert(placement.node);
-  grant_deadlines_.set(id, now.steady + grant_lifetime);
+ContainerId Core::id_of(const scheduler::Container& container) {
+  return {container.application->id, static_cast<std::int32_t>(container.tag >> sequence_bits),
+          container.tag & ((std::int64_t{1} << sequence_bits) - 1)};
+}
 
+Core::Container* Core::find_container(const ContainerId& id) {
+  const auto application = applications_.find(id.application);
+  if (application == applications_.end()) return nullptr;
+  const auto container = application->second.containers.find(id);
+  return container == application->second.containers.end() ? nullptr : &container->second;
+}
+
+void Core::grant(const scheduler::Grant& decision, Now now) {
+  auto& scheduled = *decision.container;
+  auto& application = applications_.at(scheduled.application->id);
+  auto& info = application.record.info;
+  const auto& name = scheduled.node->name;
+  auto& node = nodes_.at(name);
+  const auto size = scheduler_.names().to_resources(scheduled.shape->size);
+  scheduled.tag = std::int64_t{info.attempt} << sequence_bits | ++application.attempt.containers_granted;
+  const auto id = id_of(scheduled);
   wire::Grant grant;
+  grant.devices = take_devices(node.free_devices, size);
+  meter(application, now);
+  application.metered_millicores += size.millicores;
+  application.metered_memory += size.memory;
+  application.containers.emplace_hint(application.containers.end(), id, Container{&scheduled, &node, grant.devices});
+  if (application.nodes_to_clean.insert(name).second) application.record.nodes.insert(name);
+  grant_deadlines_.emplace_back(now.steady + grant_lifetime, id);
+
   grant.container_id = id.str();
   grant.user = info.user;
   grant.node = node.offer.node;
-  grant.size = rpc::to_wire(placement.size);
-  grant.priority = placement.priority;
-  grant.place = placement.place;
-  grant.is_master = placement.is_master;
+  grant.size = rpc::to_wire(size);
+  grant.priority = decision.priority;
+  if (decision.place != nullptr) grant.place = decision.place->name;
+  grant.is_master = scheduled.is_master;
   grant.registration = node.registration;
   rpc::sign_grant(container_key_, grant);
-  if (!placement.is_master) return tell(application, std::move(grant));
+  if (!grant.is_master) {
+    ++info.usage.containers;
+    return tell(application, std::move(grant));
+  }
 
   application.attempt.master = id;
   info.master_container_id = grant.container_id;
-  info.master_node = placement.node;
+  info.master_node = name;
   changed(application);
   wire::MasterLaunch launch;
   launch.grant = std::move(grant);
   launch.spec = application.record.submission.master;
-  command(placement.node, std::move(launch));
+  command(name, std::move(launch));
 }
 
 void Core::stop_container(const ContainerId& id, Reason::type reason) {
-  auto& container = containers_.at(id);
+  auto& container = *find_container(id);
   if (container.stopping) return;
   container.stopping = reason;
-  grant_deadlines_.clear(id);
-  command(container.placement.node, Stop{id.str()});
+  command(container.node->offer.node.name, Stop{id.str()});
 }
 
 void Core::container_ended(const ContainerId& id, wire::ContainerExit exit, Now now) {
-  const auto container = std::move(containers_.extract(id).mapped());
   auto& application = applications_.at(id.application);
-  scheduler_.release(container.placement);
-  nodes_.at(container.placement.node).containers.erase(id);
-  application.containers.erase(id);
-  grant_deadlines_.clear(id);
+  meter(application, now);
+  const auto container = std::move(application.containers.extract(id).mapped());
+  application.metered_millicores -= container.scheduled->shape->size[0];
+  application.metered_memory -= container.scheduled->shape->size[1];
+  scheduler_.release(*container.scheduled);
+  return_devices(container.node->free_devices, container.devices);
   if (exit.reason == Reason::STOPPED && container.stopping == Reason::EXPIRED) {
     exit.reason = Reason::EXPIRED;
-    exit.message = container.placement.is_master ? "did not register in time" : "was not started in time";
+    exit.message = id == application.attempt.master ? "did not register in time" : "was not started in time";
+  } else if (exit.reason == Reason::STOPPED && container.stopping == Reason::PREEMPTED) {
+    exit.reason = Reason::PREEMPTED;
+    exit.message = "was preempted, to make room for another tenant";
+    ++application.record.info.usage.preempted;
   }
   if (id == application.attempt.master) {
     master_ended(application, exit, now);
@@ -188,8 +248,8 @@ void Core::master_ended(Application& application, const wire::ContainerExit& exi
   if (spent || exit.reason == Reason::NOT_RUNNABLE) return decide(application, State::FAILED, message, now);
 
   effects_.notes.push_back(fmt::format("{} gets a new master: {}", application.id.str(), message));
-  scheduler_.withdraw_asks(application.id);
-  for (const auto& id : application.containers) stop_container(id, Reason::STOPPED);
+  scheduler_.withdraw_asks(*application.scheduled);
+  for (const auto& [id, container] : application.containers) stop_container(id, Reason::STOPPED);
   start_attempt(application);
 }
 
@@ -217,8 +277,8 @@ void Core::decide(Application& application, State::type outcome, std::string mes
   if (outcome != State::KILLED || !application.record.kill_requested) info.message = std::move(message);
   info.finished_at = now.wall_millis;
   application.state = State::FINISHING;
-  scheduler_.withdraw_asks(application.id);
-  for (const auto& id : application.containers) {
+  scheduler_.withdraw_asks(*application.scheduled);
+  for (const auto& [id, container] : application.containers) {
     if (id != application.attempt.master) stop_container(id, Reason::STOPPED);
   }
   for (const auto& node : application.nodes_to_clean) command(node, Finished{info.id});
@@ -240,7 +300,9 @@ void Core::complete_if_clean(Application& application) {
   }
   application.state = application.record.info.state;
   application.attempt = {};
-  scheduler_.remove_application(application.id);
+  scheduler_.remove_application(*std::exchange(application.scheduled, nullptr));
+  bill(application);
+  save(application);
   application_deadlines_.clear(application.id);
   unfinished_.erase(application.id);
   history_.push_back(application.id);

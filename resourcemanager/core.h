@@ -1,19 +1,22 @@
 // The ResourceManager's decisions: events and the time come in, and records to store and peers to wake come out.
 // No socket, clock, lock or random source. The shell stores the records before it lets any reply leave.
 //
-// core_clients.cpp, core_masters.cpp and core_nodes.cpp take each protocol's events; core.cpp has what they share.
+// core_clients.cpp, core_masters.cpp and core_nodes.cpp take each protocol's events, and core_queues.cpp those about
+// queues; core.cpp has what they share.
 #pragma once
 
 #include <deque>
 #include <map>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
 #include "common/config.h"
 #include "common/deadlines.h"
 #include "common/ids.h"
+#include "resourcemanager/devices.h"
 #include "resourcemanager/outbox.h"
 #include "resourcemanager/scheduler/scheduler.h"
 #include "resourcemanager/store/store.h"
@@ -58,25 +61,32 @@ class Core {
   void keep_reserved(const ApplicationId& id, const std::string& user, Now now);
   /// Lets such an id lapse now. Does nothing for any other.
   void abandon(const ApplicationId& id, const std::string& user);
-  void submit(const wire::Submission& submission, const std::string& user, Now now);
-  void kill(const ApplicationId& id, const std::string& user, Now now);
+  void submit(const wire::Submission& submission, const Account& account, Now now);
+  void kill(const ApplicationId& id, const Account& account, Now now);
   /// Reads an id, or "last", as `user` means it.
   ApplicationId find(const std::string& typed, const std::string& user) const;
   bool knows(const ApplicationId& id) const { return applications_.contains(id); }
-  wire::ApplicationInfo describe(const ApplicationId& id) const;
+  wire::ApplicationInfo describe(const ApplicationId& id, Now now) const;
   /// Whether a client that has seen `version` should wait no longer.
   bool differs(const ApplicationId& id, std::int64_t version) const;
-  wire::ApplicationList list_applications(const wire::ListApplicationsRequest& request) const;
+  wire::ApplicationList list_applications(const wire::ListApplicationsRequest& request, Now now) const;
   wire::NodeList list_nodes() const;
   const wire::StoredApplication& record(const ApplicationId& id) const;
   /// Null unless the node is running.
   const wire::NodeAddress* live_node(const std::string& name) const;
   std::vector<ApplicationId> unfinished() const;
 
+  // Queues.
+  const Policy& policy() const { return scheduler_.policy(); }
+  void reload(const wire::ReloadRequest& request, const Account& account);
+  void move(const ApplicationId& id, const wire::MoveRequest& request, const Account& account, Now now);
+  wire::QueueList list_queues(Now now) const;
+  wire::Explanation explain(const ApplicationId& id, Now now) const;
+
   // Masters, each known by its container.
   wire::MasterRegistration register_master(const ContainerId& master, Now now);
   void allocate(const ContainerId& master, const wire::AllocateRequest& request);
-  wire::AllocateResponse news_for(const ContainerId& master) const;
+  wire::AllocateResponse news_for(const ContainerId& master, Now now) const;
   bool has_news(const ContainerId& master) const;
   void append_journal(const ContainerId& master, const wire::JournalRequest& request);
   void finish(const ContainerId& master, const wire::FinishRequest& request, Now now);
@@ -92,7 +102,20 @@ class Core {
     std::string name;
   };
   struct KillRequested {};
-  using Event = std::variant<wire::Grant, wire::ContainerExit, LostNode, KillRequested>;
+  struct Yield {
+    std::string container;
+  };
+  using Event = std::variant<wire::Grant, wire::ContainerExit, LostNode, KillRequested, Yield>;
+
+  struct Node;
+  struct Container {
+    scheduler::Container* scheduled = nullptr;
+    Node* node = nullptr;
+    Devices devices;
+    bool started = false;
+    /// Set once its node has been told to stop it. Its room is free only when the node says that it is gone.
+    std::optional<wire::ExitReason::type> stopping;
+  };
 
   struct Attempt {
     std::optional<ContainerId> master;
@@ -110,17 +133,16 @@ class Core {
     Attempt attempt;
     std::vector<std::string> journal;
     std::size_t journal_size = 0;
-    std::set<ContainerId> containers;
+    scheduler::Application* scheduled = nullptr;  ///< Until it has finished.
+    std::map<ContainerId, Container> containers;
     std::set<std::string> nodes_to_clean;
+    /// The record's usage runs up to this time, and it has held this much since.
+    TimePoint metered_at;
+    std::int64_t metered_millicores = 0;
+    std::int64_t metered_memory = 0;
 
     bool decided() const { return state >= wire::ApplicationState::FINISHING; }
     bool finished() const { return state > wire::ApplicationState::FINISHING; }
-  };
-
-  struct Container {
-    scheduler::Placement placement;
-    /// Set once its node has been told to stop it. Its room is free only when the node says that it is gone.
-    std::optional<wire::ExitReason::type> stopping;
   };
 
   struct Stop {
@@ -138,7 +160,8 @@ class Core {
     wire::NodeRegistrationRequest offer;
     std::int64_t registration = 0;
     bool live = true;
-    std::set<ContainerId> containers;
+    scheduler::Node* scheduled = nullptr;  ///< While it is live.
+    Devices free_devices;
     Outbox<Command> commands;
   };
 
@@ -146,7 +169,11 @@ class Core {
   void recover(const Snapshot& snapshot, Now now);
   void admit(Application& application);
   void start_attempt(Application& application);
-  void grant(const scheduler::Placement& placement, Now now);
+  void grant(const scheduler::Grant& decision, Now now);
+  static ContainerId id_of(const scheduler::Container& container);
+  /// Null once it has ended.
+  Container* find_container(const ContainerId& id);
+  void expire_grants(Now now);
   void stop_container(const ContainerId& id, wire::ExitReason::type reason);
   void container_ended(const ContainerId& id, wire::ContainerExit exit, Now now);
   void master_ended(Application& application, const wire::ContainerExit& exit, Now now);
@@ -159,10 +186,20 @@ class Core {
   void changed(Application& application);
   void save(const Application& application);
   std::int64_t allowed_attempts(const Application& application) const;
-  static scheduler::ApplicationSpec spec_of(const ApplicationId& id, const wire::Submission& submission);
+  static scheduler::ApplicationSpec spec_of(const wire::StoredApplication& record);
   static std::string journal_key(const ApplicationId& id, std::size_t index);
   // core_clients.cpp
-  wire::ApplicationInfo describe(const Application& application, bool with_report) const;
+  wire::ApplicationInfo describe(const Application& application, bool with_report, Now now) const;
+  // core_queues.cpp
+  void recover_queues(const Snapshot& snapshot);
+  void require_control(const Application& application, const Account& account, std::string_view verb) const;
+  static void check_priority(std::int32_t priority);
+  static wire::Usage usage_of(const Application& application, TimePoint now);
+  static void meter(Application& application, Now now);
+  void bill(Application& application);
+  wire::Resources to_wire(const scheduler::Vector& amounts) const;
+  wire::ClusterInfo cluster_info() const;
+  std::vector<wire::Wait> waits_of(const Application& application, bool thorough, TimePoint now) const;
   // core_masters.cpp
   bool is_current(const ContainerId& master) const;
   Application& application_of(const ContainerId& master);
@@ -185,11 +222,12 @@ class Core {
   std::map<ApplicationId, Application> applications_;
   std::set<ApplicationId> unfinished_;
   std::deque<ApplicationId> history_;  ///< In order of finishing.
-  std::map<ContainerId, Container> containers_;
-  std::map<std::string, Node> nodes_;
+  std::unordered_map<std::string, Node> nodes_;
+  /// By queue and user, what has been billed.
+  std::map<std::string, std::map<std::string, wire::Usage>> ledger_;
 
   Deadlines<ApplicationId> application_deadlines_;
-  Deadlines<ContainerId> grant_deadlines_;
+  std::deque<std::pair<TimePoint, ContainerId>> grant_deadlines_;  ///< All grants live equally long.
   Deadlines<std::string> node_deadlines_;
   Effects effects_;
 };

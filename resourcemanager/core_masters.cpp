@@ -14,6 +14,7 @@ constexpr std::size_t max_report_size = mib;
 constexpr std::size_t max_message_size = 16 * kib;
 constexpr std::size_t max_journal_size = 16 * mib;
 constexpr std::size_t max_events_per_reply = 2000;
+constexpr Duration longest_run = 24h * 3650;
 
 void check_report(const wire::Report& report) {
   if (report.json.size() > max_report_size) {
@@ -83,12 +84,15 @@ void Core::allocate(const ContainerId& master, const wire::AllocateRequest& requ
 void Core::set_asks(Application& application, const wire::AllocateRequest& request) {
   std::vector<scheduler::Ask> asks;
   for (const auto& sent : request.asks) {
-    const auto& ask =
-        asks.emplace_back(scheduler::Ask{sent.priority, rpc::from_wire(sent.size), sent.place, sent.count});
+    const auto& ask = asks.emplace_back(scheduler::Ask{
+        sent.priority, rpc::from_wire(sent.size), sent.place, sent.count, sent.label, sent.gang, sent.revocable,
+        std::chrono::milliseconds(std::clamp<std::int64_t>(sent.run_millis, 0, to_millis(longest_run)))});
     if (ask.count < 0) throw Error(Code::invalid, "an ask's count cannot be {}", ask.count);
     if (ask.size.memory < mib) throw Error(Code::invalid, "a container needs at least 1 MiB of memory");
-    if (ask.count == 0 || !ask.place.empty()) continue;
-    if (const auto reason = scheduler_.refusal(ask.size)) throw Error(Code::unsatisfiable, "{}", *reason);
+    if (ask.count == 0 || (!ask.place.empty() && ask.size.named.empty())) continue;
+    if (const auto reason = scheduler_.refusal(*application.scheduled, ask)) {
+      throw Error(Code::unsatisfiable, "{}", *reason);
+    }
   }
   // The master counted before it saw the grants that are still on their way to it.
   application.attempt.events.acknowledge(request.acknowledged);
@@ -102,26 +106,28 @@ void Core::set_asks(Application& application, const wire::AllocateRequest& reque
       if (answered && ask.count > 0) --ask.count;
     }
   }
-  for (const auto& ask : asks) scheduler_.set_ask(application.id, ask);
+  for (const auto& ask : asks) scheduler_.set_ask(*application.scheduled, ask);
 }
 
 bool Core::has_news(const ContainerId& master) const {
   return !is_current(master) || !applications_.at(master.application).attempt.events.unacknowledged().empty();
 }
 
-wire::AllocateResponse Core::news_for(const ContainerId& master) const {
+wire::AllocateResponse Core::news_for(const ContainerId& master, Now now) const {
   if (!is_current(master)) throw replaced(master);
+  const auto& application = applications_.at(master.application);
   wire::AllocateResponse news;
   const Overloaded add{[&](const wire::Grant& grant) { news.grants.push_back(grant); },
                        [&](const wire::ContainerExit& exit) { news.exits.push_back(exit); },
                        [&](const LostNode& node) { news.lost_nodes.push_back(node.name); },
+                       [&](const Yield& yield) { news.yield_containers.push_back(yield.container); },
                        [&](const KillRequested&) { news.kill_requested = true; }};
-  news.number =
-      applications_.at(master.application).attempt.events.deliver(max_events_per_reply, [&](const Event& event) {
-        std::visit(add, event);
-        return true;
-      });
-  news.limit = rpc::to_wire(scheduler_.limit(master.application));
+  news.number = application.attempt.events.deliver(max_events_per_reply, [&](const Event& event) {
+    std::visit(add, event);
+    return true;
+  });
+  news.limit = to_wire(scheduler_.limit(*application.scheduled));
+  if (news.grants.empty()) news.waits = waits_of(application, false, now.steady);
   return news;
 }
 

@@ -17,10 +17,15 @@ Error unknown_registration(const std::string& name) { return {Code::resync, "{} 
 wire::NodeRegistration Core::register_node(const wire::NodeRegistrationRequest& request, Now now) {
   const auto& name = request.node.name;
   const auto capacity = rpc::from_wire(request.capacity);
+  for (const auto& [resource, ids] : request.devices) {
+    if (!capacity.named.contains(resource) || capacity.named.at(resource) != std::ssize(ids)) {
+      throw Error(Code::invalid, "{} must give one id for each {} that it offers", name, resource);
+    }
+  }
   if (live_node(name) != nullptr && nodes_.at(name).offer.nonce != request.nonce) lose_node(name, "it restarted", now);
   if (live_node(name) == nullptr) {
-    nodes_[name] = {request, ++last_registration_};
-    scheduler_.add_node({name, request.node.host, request.node.rack, capacity});
+    auto& scheduled = scheduler_.add_node({name, request.node.host, request.node.rack, capacity, request.labels});
+    nodes_[name] = {request, ++last_registration_, true, &scheduled, request.devices};
     effects_.nodes_changed = true;
     effects_.notes.push_back(fmt::format("{} joined with {}", name, capacity.str()));
   }
@@ -40,13 +45,17 @@ void Core::sync_node(const std::string& name, const wire::SyncRequest& request, 
   if (request.leaving) return lose_node(name, "it shut down", now);
 
   // News is repeated until it is acknowledged, so some of it is about containers that are long gone.
+  const auto is_here = [&](const ContainerId& id) {
+    const auto* container = find_container(id);
+    return container != nullptr && container->node == &node;
+  };
   for (const auto& start : request.started) {
     const auto id = ContainerId::parse(start.container_id);
-    if (node.containers.contains(id)) container_started(id, start.pid, now);
+    if (is_here(id)) container_started(id, start.pid, now);
   }
   for (const auto& exit : request.exits) {
     const auto id = ContainerId::parse(exit.container_id);
-    if (node.containers.contains(id)) container_ended(id, exit, now);
+    if (is_here(id)) container_ended(id, exit, now);
   }
   for (const auto& id : request.cleaned) {
     const auto application = applications_.find(ApplicationId::parse(id));
@@ -58,8 +67,8 @@ void Core::sync_node(const std::string& name, const wire::SyncRequest& request, 
 
 /// `pid` is 0 while the node is still fetching the container's files, which may take any time.
 void Core::container_started(const ContainerId& id, std::int32_t pid, Now now) {
-  grant_deadlines_.clear(id);
   auto& application = applications_.at(id.application);
+  application.containers.at(id).started = true;
   if (id != application.attempt.master || pid == 0 || application.record.info.master_pid == pid) return;
   application.record.info.master_pid = pid;
   changed(application);
@@ -71,7 +80,11 @@ void Core::container_started(const ContainerId& id, std::int32_t pid, Now now) {
 void Core::lose_node(const std::string& name, const std::string& why, Now now) {
   auto& node = nodes_.at(name);
   effects_.notes.push_back(fmt::format("{} is lost: {}", name, why));
-  for (const auto& id : std::set(node.containers)) {
+  std::set<ContainerId> lost;
+  for (const auto* container : node.scheduled->containers) {
+    if (container->state != scheduler::Container::State::held) lost.insert(id_of(*container));
+  }
+  for (const auto& id : lost) {
     wire::ContainerExit exit;
     exit.container_id = id.str();
     exit.reason = wire::ExitReason::NODE_LOST;
@@ -84,7 +97,7 @@ void Core::lose_node(const std::string& name, const std::string& why, Now now) {
     if (!application.decided()) tell(application, LostNode{name});
     complete_if_clean(application);
   }
-  scheduler_.remove_node(name);
+  scheduler_.remove_node(*std::exchange(node.scheduled, nullptr));
   node_deadlines_.clear(name);
   node.live = false;
   node.commands = {};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/groups.h"
 #include "common/log.h"
 #include "common/process.h"
 #include "resourcemanager/core.h"
@@ -62,6 +63,7 @@ class ResourceManager::Shell {
     staging_.remove_unheld();
     serve_submissions();
     serve_queries();
+    serve_queues();
     serve_masters();
     serve_nodes();
     if (options_.tcp) tcp_address = server_.listen_tcp(options_.tcp->address, options_.tcp->keys);
@@ -86,6 +88,17 @@ class ResourceManager::Shell {
     const auto master = rpc::read_token(container_key_, credentials.token);
     if (master && master->role == Role::master) return *master;
     throw Error(Code::unauthenticated, "the token is not valid for this cluster");
+  }
+
+  /// Looking groups up may ask a directory server, so it is done only if a queue names one, and then remembered.
+  Account account_of(const rpc::Identity& caller) {
+    if (owner_.empty()) owner_ = user_name(::geteuid());
+    Account account{caller.user, {}, caller.user == owner_ || caller.user == "root"};
+    if (!core_.policy().mentions_groups()) return account;
+    auto& [until, groups] = groups_[caller.user];
+    if (Clock::now() >= until) std::tie(until, groups) = std::pair(Clock::now() + 5min, groups_of(caller.user));
+    account.groups = groups;
+    return account;
   }
 
   /// Runs once after each round of events, so that one scheduling pass serves them all.
@@ -145,17 +158,17 @@ class ResourceManager::Shell {
       const auto id = ApplicationId::parse(call.request.application_id);
       try {
         if (!core_.knows(id)) staging_.require(id, call.caller.user, call.request.files);
-        core_.submit(call.request, call.caller.user, now());
+        core_.submit(call.request, account_of(call.caller), now());
       } catch (const Error&) {
         core_.abandon(id, call.caller.user);
         throw;
       }
-      answer(call.reply, [&] { return core_.describe(id); });
+      answer(call.reply, [&] { return core_.describe(id, now()); });
     });
     on_event(methods::kill_application, Role::user, [this](auto& call) {
       const auto id = core_.find(call.request.application_id, call.caller.user);
-      core_.kill(id, call.caller.user, now());
-      answer(call.reply, [&] { return core_.describe(id); });
+      core_.kill(id, account_of(call.caller), now());
+      answer(call.reply, [&] { return core_.describe(id, now()); });
     });
   }
 
@@ -166,11 +179,12 @@ class ResourceManager::Shell {
       application_polls_.park(id, rpc::wait_limit(call.request.wait_millis),
                               [this, id, reply = call.reply, known = call.request.known_version](bool must) {
                                 return (must || core_.differs(id, known)) &&
-                                       answer(reply, [&] { return core_.describe(id); });
+                                       answer(reply, [&] { return core_.describe(id, now()); });
                               });
     });
-    server_.on(methods::list_applications, {Role::user},
-               [this](auto& call) { answer(call.reply, [&] { return core_.list_applications(call.request); }); });
+    server_.on(methods::list_applications, {Role::user}, [this](auto& call) {
+      answer(call.reply, [&] { return core_.list_applications(call.request, now()); });
+    });
     server_.on(methods::list_nodes, {Role::user}, [this](auto& call) {
       membership_polls_.park({}, rpc::wait_limit(call.request.wait_millis),
                              [this, reply = call.reply, awaited = call.request.awaited](bool must) {
@@ -188,6 +202,26 @@ class ResourceManager::Shell {
     });
   }
 
+  void serve_queues() {
+    namespace methods = wire::client_protocol;
+    server_.on(methods::list_queues, {Role::user},
+               [this](auto& call) { answer(call.reply, [&] { return core_.list_queues(now()); }); });
+    server_.on(methods::explain_application, {Role::user}, [this](auto& call) {
+      const auto id = core_.find(call.request.application_id, call.caller.user);
+      answer(call.reply, [&] { return core_.explain(id, now()); });
+    });
+    on_event(methods::reload_queues, Role::user, [this](auto& call) {
+      core_.reload(call.request, account_of(call.caller));
+      groups_.clear();
+      answer(call.reply, [&] { return core_.list_queues(now()); });
+    });
+    on_event(methods::move_application, Role::user, [this](auto& call) {
+      const auto id = core_.find(call.request.application_id, call.caller.user);
+      core_.move(id, call.request, account_of(call.caller), now());
+      answer(call.reply, [&] { return core_.describe(id, now()); });
+    });
+  }
+
   void serve_masters() {
     namespace methods = wire::master_protocol;
     on_event(methods::register_master, Role::master, [this](auto& call) {
@@ -200,7 +234,7 @@ class ResourceManager::Shell {
       master_polls_.end(master.application);
       master_polls_.park(
           master.application, rpc::wait_limit(call.request.wait_millis), [this, master, reply = call.reply](bool must) {
-            return (must || core_.has_news(master)) && answer(reply, [&] { return core_.news_for(master); });
+            return (must || core_.has_news(master)) && answer(reply, [&] { return core_.news_for(master, now()); });
           });
     });
     on_event(methods::append_journal, Role::master, [this](auto& call) {
@@ -243,6 +277,8 @@ class ResourceManager::Shell {
 
   Options options_;
   std::string container_key_;
+  std::string owner_;
+  std::map<std::string, std::pair<TimePoint, std::vector<std::string>>> groups_;
   Core core_;
   GroupCommit commits_;
   Staging staging_;

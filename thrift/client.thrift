@@ -36,7 +36,7 @@ struct Submission {
   2: string name
   /** "MAPREDUCE", "SHELL" or a framework's own word. */
   3: string type
-  /** Empty for the default. */
+  /** Empty for the one that the cluster's mappings give. */
   4: string queue
   5: types.LaunchSpec master
   6: types.Resources master_size
@@ -48,6 +48,21 @@ struct Submission {
   9: i32 max_attempts
   /** Stands until a master sends its own. */
   20: types.Report report
+  /** From -1,000 to 1,000; higher is served first. */
+  10: i32 priority
+  /** What the asks for `container_sizes` will carry: their label, and how many must start together. */
+  11: string container_label
+  12: i32 gang_size
+}
+
+/** What containers have held, masters included. */
+struct Usage {
+  1: double core_seconds
+  2: double memory_byte_seconds
+  /** These three leave masters out. */
+  3: double container_seconds
+  4: i64 containers
+  5: i64 preempted
 }
 
 struct ApplicationInfo {
@@ -74,6 +89,10 @@ struct ApplicationInfo {
   17: types.Report report
   /** Differs whenever the state, message, master or report does. Never 0. */
   18: i64 version
+  19: i32 priority
+  /** Why its first unmet ask waits. */
+  20: optional types.Wait wait
+  21: Usage usage
 }
 
 struct GetApplicationRequest {
@@ -110,6 +129,7 @@ struct NodeInfo {
   3: types.Resources capacity
   4: types.Resources used
   5: i32 containers
+  6: list<string> labels
 }
 
 struct ListNodesRequest {
@@ -120,6 +140,71 @@ struct ListNodesRequest {
 
 struct NodeList {
   1: list<NodeInfo> nodes
+}
+
+struct QueueUser {
+  1: string name
+  2: types.Resources used
+  3: i32 running
+  4: i32 waiting
+  5: Usage usage
+}
+
+/** A parent's figures include its children's. */
+struct QueueInfo {
+  /** With its parents: "research.vision". */
+  1: string name
+  2: bool leaf
+  3: double weight
+  4: types.Resources guarantee
+  /** The whole cluster, if nothing caps it. */
+  5: types.Resources cap
+  /** Its due of each resource, given every queue's guarantee, weight, cap and demand. */
+  6: types.Resources share
+  7: types.Resources used
+  /** What it uses and what it asks for. */
+  8: types.Resources demand
+  /** Applications that have been let in, and that wait to be. */
+  9: i32 running
+  10: i32 waiting
+  11: Usage usage
+  /** Only for leaves. */
+  12: list<QueueUser> users
+  /** Its other settings, by their keys in the configuration. */
+  13: map<string, string> settings
+}
+
+struct QueueList {
+  1: ClusterInfo cluster
+  /** Each parent comes before its children. */
+  2: list<QueueInfo> queues
+}
+
+struct ReloadRequest {
+  /** A configuration file, and what errors call it. Its `nodes` and `applications` are checked, but not applied. */
+  1: string text
+  2: string file
+  /** It is the file that the ResourceManager reads when it starts. */
+  3: bool is_cluster_file
+}
+
+struct MoveRequest {
+  1: string application_id
+  /** Empty to stay. */
+  2: string queue
+  3: optional i32 priority
+}
+
+struct ExplainRequest {
+  1: string application_id
+}
+
+struct Explanation {
+  1: ApplicationInfo application
+  /** One for each ask that is unmet. */
+  2: list<types.Wait> waits
+  /** Absent once it has ended. */
+  3: optional QueueInfo queue
 }
 
 service ClientProtocol {
@@ -140,6 +225,18 @@ service ClientProtocol {
 
   /** Returns once the wish is stored; get_application shows the end. Does nothing once the outcome is decided. */
   ApplicationInfo kill_application(1: KillRequest request) throws (1: types.Error error)
+
+  /** Returns once the move is stored. Its containers keep running. A repeated call changes nothing more. */
+  ApplicationInfo move_application(1: MoveRequest request) throws (1: types.Error error)
+
+  /** Changes nothing. */
+  Explanation explain_application(1: ExplainRequest request) throws (1: types.Error error)
+
+  /** Changes nothing. */
+  QueueList list_queues(1: types.Empty request) throws (1: types.Error error)
+
+  /** Returns once the new queues are in force and stored. A refusal leaves the old. A repeated call does the same. */
+  QueueList reload_queues(1: ReloadRequest request) throws (1: types.Error error)
 
   /** A long poll. Changes nothing. */
   NodeList list_nodes(1: ListNodesRequest request) throws (1: types.Error error)

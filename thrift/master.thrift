@@ -25,6 +25,14 @@ struct Ask {
   2: types.Resources size
   3: string place
   4: i32 count
+  /** The fields below count only in the total. This one confines it to nodes with that label. */
+  5: string label
+  /** All `count` are granted together, or none. */
+  6: bool gang
+  /** They may start in room that is held for another ask, and are taken back when that is due. */
+  7: bool revocable
+  /** How long each will run at most, or 0. They may start in held room if they will have left it in time. */
+  8: i64 run_millis
 }
 
 struct AllocateRequest {
@@ -57,6 +65,8 @@ struct AllocateResponse {
   6: bool kill_requested
   /** The most that the application could hold now, what it holds included. */
   7: types.Resources limit
+  /** Why each ask waits. Only in a response without grants. */
+  8: list<types.Wait> waits
 }
 
 struct JournalRequest {

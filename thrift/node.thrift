@@ -10,6 +10,9 @@ struct NodeRegistrationRequest {
   2: types.Resources capacity
   /** Chosen anew for each registration. */
   3: i64 nonce
+  4: list<string> labels
+  /** For each named resource that is a set of devices, one id for each unit of its capacity. */
+  5: map<string, list<string>> devices
 }
 
 struct NodeRegistration {

@@ -13,4 +13,18 @@ struct StoredApplication {
   4: bool kill_requested
   /** Where it has logs. */
   5: set<string> nodes
+  /** The part of its usage that is in a StoredUsage already. */
+  6: client.Usage billed
+}
+
+struct StoredUsage {
+  1: string queue
+  2: string user
+  3: client.Usage usage
+}
+
+/** The last reload. It outlasts a restart, unless the cluster's own file has changed since. */
+struct StoredPolicy {
+  1: client.ReloadRequest request
+  2: string cluster_file_text
 }

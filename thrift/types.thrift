@@ -102,6 +102,8 @@ struct Grant {
   /** A node honours only grants made since it last registered. */
   8: i64 registration
   9: binary signature
+  /** By resource, the ids of the devices that are this container's alone. */
+  10: map<string, list<string>> devices
 }
 
 enum ExitReason {
@@ -132,6 +134,49 @@ struct ContainerExit {
   5: binary stderr_tail
   6: i64 peak_memory_bytes
   7: i64 cpu_micros
+}
+
+/** What keeps an ask waiting. Where a limit is named, a Wait's `limit` and `used` are its numbers. */
+enum WaitReason {
+  NO_NODES = 0,
+  /** The queue, or the user within it, runs `count` applications, and may run no more. */
+  QUEUE_RUNNING_LIMIT = 1,
+  USER_RUNNING_LIMIT = 2,
+  /** Masters hold as much of the queue, or of the cluster, as they may. */
+  QUEUE_MASTER_LIMIT = 3,
+  CLUSTER_MASTER_LIMIT = 4,
+  /** Its master would take the only room that some application's containers could have. */
+  MASTER_WOULD_BLOCK = 5,
+  QUEUE_CAP = 6,
+  USER_CAP = 7,
+  /** The nodes that could fit it are down. */
+  NO_NODE_FITS = 8,
+  /** For up to `millis` more, it takes only the hosts or racks that it prefers. */
+  LOCALITY = 9,
+  /** `count` containers have been asked to make room for it, and have `millis` left. */
+  PREEMPTING = 10,
+  /** Room on `count` nodes is kept for it as it comes free. */
+  HOLDING = 11,
+  /** No node has the room. `limit` is the most that one has free. */
+  NO_ROOM = 12,
+}
+
+struct Wait {
+  1: WaitReason reason
+  /** The ask. */
+  2: bool for_master
+  3: i32 priority
+  4: Resources size
+  5: i32 containers
+  /** The queue or node that the reason is about. */
+  6: string subject
+  7: Resources limit
+  8: Resources used
+  9: i64 count
+  10: i64 millis
+  /** The same in words, and what would end the wait. Masters get neither. */
+  11: string message
+  12: string remedy
 }
 
 enum LogStream {

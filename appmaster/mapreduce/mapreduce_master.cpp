@@ -98,7 +98,8 @@ class MapReduceMaster final : public sdk::Master, private Driver {
 
   void ask(Kind kind, int count, const std::map<std::string, int>& hosts) override {
     const auto size = size_of(kind);
-    Master::ask(priority_of(kind), size, count);
+    // A container of maps can be given back after any of them, so it may borrow room that is held for another.
+    Master::ask(priority_of(kind), size, count, sdk::AskOptions{.revocable = kind == Kind::map});
     for (const auto& [host, maps] : hosts) Master::ask(priority_of(kind), size, std::min(maps, count), host);
   }
 

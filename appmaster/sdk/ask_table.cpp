@@ -5,16 +5,17 @@
 namespace heddle::sdk {
 
 bool AskTable::set(std::int32_t priority, const Resources& size, const std::string& place, std::int32_t count,
-                   std::int64_t call) {
+                   const AskOptions& options, std::int64_t call) {
   const auto key = key_of(priority, size, place);
-  if (std::exchange(counts_[key], count) == count) return false;
+  const auto before = std::exchange(entries_[key], {count, options});
+  if (before.count == count && (count == 0 || before.options == options)) return false;
   changed_in_[key] = call;
   return true;
 }
 
 void AskTable::count_grant(const wire::Grant& grant) {
   const auto lower = [&](const std::string& place) {
-    auto& count = counts_[key_of(grant.priority, rpc::from_wire(grant.size), place)];
+    auto& count = entries_[key_of(grant.priority, rpc::from_wire(grant.size), place)].count;
     if (count > 0) --count;
   };
   lower("");
@@ -26,7 +27,12 @@ std::vector<wire::Ask> AskTable::unconfirmed() const {
   for (const auto& [key, call] : changed_in_) {
     auto& ask = asks.emplace_back();
     std::tie(ask.priority, ask.size.millicores, ask.size.memory_bytes, ask.size.named, ask.place) = key;
-    ask.count = counts_.at(key);
+    const auto& [count, options] = entries_.at(key);
+    ask.count = count;
+    ask.label = options.label;
+    ask.gang = options.gang;
+    ask.revocable = options.revocable;
+    ask.run_millis = to_millis(options.run_time);
   }
   return asks;
 }

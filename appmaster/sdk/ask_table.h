@@ -5,17 +5,28 @@
 #include <tuple>
 #include <vector>
 
+#include "common/clock.h"
 #include "common/resources.h"
 #include "wire/master_types.h"
 
 namespace heddle::sdk {
+
+/// As the fields of an Ask in master.thrift.
+struct AskOptions {
+  std::string label;
+  bool gang = false;
+  bool revocable = false;
+  Duration run_time{};
+
+  bool operator==(const AskOptions&) const = default;
+};
 
 /// What a master still wants, and which of it the ResourceManager may not have heard.
 class AskTable {
  public:
   /// Returns whether that changes anything. `call` is the number of the next allocate call.
   bool set(std::int32_t priority, const Resources& size, const std::string& place, std::int32_t count,
-           std::int64_t call);
+           const AskOptions& options, std::int64_t call);
   void count_grant(const wire::Grant& grant);
   /// The asks that changed after the last call that was answered.
   std::vector<wire::Ask> unconfirmed() const;
@@ -28,7 +39,12 @@ class AskTable {
     return {priority, size.millicores, size.memory, size.named, place};
   }
 
-  std::map<Key, std::int32_t> counts_;
+  struct Entry {
+    std::int32_t count = 0;
+    AskOptions options;
+  };
+
+  std::map<Key, Entry> entries_;
   std::map<Key, std::int64_t> changed_in_;
 };
 

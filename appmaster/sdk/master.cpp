@@ -56,8 +56,12 @@ Environment Master::inherited_environment() {
   return environment;
 }
 
+void Master::ask(std::int32_t priority, const Resources& size, std::int32_t count, const AskOptions& options) {
+  if (asks_.set(priority, size, "", count, options, last_call_ + 1)) allocate_.request();
+}
+
 void Master::ask(std::int32_t priority, const Resources& size, std::int32_t count, const std::string& place) {
-  if (asks_.set(priority, size, place, count, last_call_ + 1)) allocate_.request();
+  if (asks_.set(priority, size, place, count, {}, last_call_ + 1)) allocate_.request();
 }
 
 void Master::release(const std::string& container) {
@@ -95,6 +99,7 @@ void Master::allocate() {
         asks_.confirm(number);
         for (const auto& container : released) releasing_.erase(container);
         limit_ = rpc::from_wire(news.limit);
+        waits_ = news.waits;
         if (news.number <= applied_) return;
         allocate_.request();
         // If another reply came in between, this one repeats its events. The next call gets the rest.

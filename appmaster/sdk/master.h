@@ -52,8 +52,9 @@ class Master {
   virtual wire::Report report() const = 0;
 
   /// Sets how many more containers of this priority and size are wanted; each grant lowers it by one.
-  /// With a place, sets how many of them would best run on that host or rack.
-  void ask(std::int32_t priority, const Resources& size, std::int32_t count, const std::string& place = "");
+  void ask(std::int32_t priority, const Resources& size, std::int32_t count, const AskOptions& options = {});
+  /// Sets how many of them would best run on this host or rack.
+  void ask(std::int32_t priority, const Resources& size, std::int32_t count, const std::string& place);
   void launch(const wire::Grant& grant, const wire::LaunchSpec& spec);
   void release(const std::string& container);
   /// Reports are sent at most ten times a second, unless `urgent`.
@@ -67,6 +68,8 @@ class Master {
   static Environment inherited_environment();
   /// The most that the application could hold now, as of the last news.
   const Resources& limit() const { return limit_; }
+  /// Why its unmet asks wait, as of the last news that brought no grant.
+  const std::vector<wire::Wait>& waits() const { return waits_; }
   const rpc::ContainerEnvironment& environment() const { return environment_; }
   EventLoop& loop() { return loop_; }
 
@@ -96,6 +99,7 @@ class Master {
   std::int64_t applied_ = 0;
   std::int64_t journal_size_ = 0;
   Resources limit_;
+  std::vector<wire::Wait> waits_;
   bool report_due_ = false;
   bool finishing_ = false;
   Deferred allocate_;

@@ -24,8 +24,10 @@ class ShellMaster final : public sdk::Master {
       return finish(State::FAILED, "the command was cut off by a restart, and is not run twice. Submit it again.");
     }
     files_ = registration.files;
-    ask(0, task_.size, 1);
+    ask_for_container();
   }
+
+  void ask_for_container() { ask(0, task_.size, 1, sdk::AskOptions{task_.label}); }
 
   void on_granted(const wire::Grant& grant) override {
     node_ = grant.node.name;
@@ -47,7 +49,12 @@ class ShellMaster final : public sdk::Master {
 
   void on_exit(const wire::ContainerExit& exit) override {
     const bool never_ran = exit.reason == Reason::LAUNCH_FAILED || exit.reason == Reason::EXPIRED;
-    if (never_ran && ++launches_ < max_launches) return ask(0, task_.size, 1);
+    if (never_ran && ++launches_ < max_launches) return ask_for_container();
+    if (exit.reason == Reason::PREEMPTED) {
+      ++preemptions_;
+      report_changed(true);
+      return ask_for_container();
+    }
     container_ = exit.container_id;
     exit_ = exit;
     if (exit.reason == Reason::EXITED && exit.code == 0) return finish(State::SUCCEEDED, "");
@@ -57,6 +64,10 @@ class ShellMaster final : public sdk::Master {
   wire::Report report() const override {
     json::object fields;
     if (!container_.empty()) fields = {{"container", container_}, {"node", node_}};
+    if (preemptions_ > 0) {
+      fields["notes"] = json::array{json::string(
+          fmt::format("The command was preempted {}, and started again.", format_count(preemptions_, "time")))};
+    }
     if (exit_) {
       const auto reason = exit_->reason;
       if (reason == Reason::SIGNALED) fields["exit_code"] = ExitStatus{.signal = exit_->code}.shell_code();
@@ -75,22 +86,28 @@ class ShellMaster final : public sdk::Master {
   std::string container_;
   std::string node_;
   int launches_ = 0;
+  int preemptions_ = 0;
   std::optional<wire::ContainerExit> exit_;
 };
 
 }  // namespace
 
 std::vector<std::string> Task::to_arguments() const {
-  std::vector<std::string> arguments = {fmt::format("{}m", size.millicores), std::to_string(size.memory), directory};
+  std::vector<std::string> arguments = {fmt::format("{}m", size.millicores), std::to_string(size.memory),
+                                        std::to_string(size.named.contains("gpu") ? size.named.at("gpu") : 0), label,
+                                        directory};
   arguments.insert(arguments.end(), command.begin(), command.end());
   return arguments;
 }
 
 Task Task::from_arguments(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 4) throw Error(Code::invalid, "only `heddle run` starts this command.");
-  return {{parse_millicores(arguments[0]), parse_bytes(arguments[1])},
-          arguments[2],
-          {arguments.begin() + 3, arguments.end()}};
+  if (arguments.size() < 6) throw Error(Code::invalid, "only `heddle run` starts this command.");
+  Task task{{parse_millicores(arguments[0]), parse_bytes(arguments[1])},
+            arguments[4],
+            {arguments.begin() + 5, arguments.end()},
+            arguments[3]};
+  if (const auto gpus = to_number<std::int64_t>(arguments[2]); gpus > 0) task.size.named["gpu"] = *gpus;
+  return task;
 }
 
 int run_master(Task task) { return ShellMaster(std::move(task)).run(); }

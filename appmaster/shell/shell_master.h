@@ -15,6 +15,7 @@ struct Task {
   Resources size;
   std::string directory;  ///< Where to start, on a node that has it.
   std::vector<std::string> command;
+  std::string label;  ///< That its node must have.
 
   /// The arguments after master_command, and back.
   std::vector<std::string> to_arguments() const;

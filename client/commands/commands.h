@@ -34,6 +34,8 @@ struct RunCommand {
   SubmitOptions submit;
   std::int64_t millicores = 1000;
   std::optional<std::int64_t> memory;
+  int gpus = 0;
+  std::string label;
   std::vector<std::string> files;
   std::vector<std::string> command;
 };

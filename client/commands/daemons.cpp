@@ -72,6 +72,7 @@ int run_nodemanager(const DaemonCommand& command) {
     options.resourcemanager_for_masters = directory.local_address();
     options.tcp = {loopback, directory.keys_of(name)};
     options.on_joined = say_ready;
+    options.traits = directory.config().nodes.traits_of(name);
     nm::NodeManager nodemanager(loop, std::move(options));
     const SignalWatch signals(loop, {SIGTERM, SIGINT}, [&](int) { nodemanager.shut_down([&] { loop.stop(); }); });
     loop.run();

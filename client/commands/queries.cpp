@@ -47,7 +47,7 @@ int list_applications(const QueryCommand& command) {
   std::vector<std::vector<std::string>> rows = {
       {"ID", "NAME", "USER", "QUEUE", "STATE", "PROGRESS", "TIME", "MESSAGE"}};
   for (const auto& info : infos) {
-    constexpr std::size_t longest = 80;
+    constexpr std::size_t longest = 120;
     rows.push_back({info.id, info.name, info.user, info.queue, state_name(info),
                     fmt::format("{}%", static_cast<int>(100 * info.report.progress)), elapsed(info),
                     info.message.substr(0, std::min(info.message.find('\n'), longest))});

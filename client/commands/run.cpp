@@ -67,9 +67,11 @@ int run_command(const RunCommand& command) {
   Shipment shipment;
   for (const auto& file : command.files) shipment.add_file(file);
   Submission submission(command.submit);
-  const shell::Task task{{command.millicores, command.memory.value_or(submission.default_memory(command.millicores))},
-                         command.files.empty() ? absolute_path(".") : "",
-                         command.command};
+  shell::Task task{{command.millicores, command.memory.value_or(submission.default_memory(command.millicores))},
+                   command.files.empty() ? absolute_path(".") : "",
+                   command.command,
+                   command.label};
+  if (command.gpus > 0) task.size.named["gpu"] = command.gpus;
   wire::Submission sent;
   sent.name = base_name(command.command.front());
   sent.type = "SHELL";
@@ -78,14 +80,20 @@ int run_command(const RunCommand& command) {
   sent.master.command.insert(sent.master.command.begin(), shell::master_command);
   sent.master_size = rpc::to_wire(builtin_master_size);
   sent.container_sizes = {rpc::to_wire(task.size)};
+  sent.container_label = task.label;
   submission.submit(std::move(sent), shipment);
   if (!submission.attached()) return exit_success;
 
   Passthrough out(submission, wire::LogStream::STDOUT, STDOUT_FILENO);
   Passthrough err(submission, wire::LogStream::STDERR, STDERR_FILENO);
+  std::string followed;
   const auto info = submission.follow([&](const wire::ApplicationInfo& update) {
     const auto report = report_of(update);
     if (command.submit.detach) return;
+    if (const auto container = text_field(report, "container"); report.contains("notes") && container != followed) {
+      std::fputs("heddle: the command was preempted, and has started again.\n", stderr);
+    }
+    followed = text_field(report, "container");
     for (auto* stream : {&out, &err}) stream->follow(text_field(report, "container"), text_field(report, "node"));
   });
   submission.cluster().loop().run_until([&] { return out.done() && err.done(); });

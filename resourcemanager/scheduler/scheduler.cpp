@@ -1,245 +1,375 @@
 #include "resourcemanager/scheduler/scheduler.h"
 
-#include <algorithm>
-#include <set>
+#include <utility>
 
 #include "common/error.h"
 #include "common/units.h"
 
 namespace heddle::scheduler {
-namespace {
 
-/// Masters may hold one part in this many of the cluster; the first is always let in.
-constexpr std::int64_t master_share = 10;
-constexpr std::int64_t least_master_room = 64 * mib;
+Scheduler::Scheduler(Policy policy) { set_policy(std::move(policy)); }
 
-/// A fraction, compared exactly.
-struct Share {
-  std::int64_t used = 0;
-  std::int64_t total = 1;
-
-  std::weak_ordering operator<=>(const Share& other) const {
-    return static_cast<__int128>(used) * other.total <=> static_cast<__int128>(other.used) * total;
+void Scheduler::set_policy(Policy policy) {
+  for (const auto& queue : tree_.queues()) {
+    if (queue.users.empty()) continue;
+    const auto* next = policy.find(queue.config->name);
+    if (next != nullptr && next->leaf) continue;
+    throw Error(Code::invalid,
+                "the queue '{}' still has applications, and would {}. Move them with `heddle app move`, or wait.",
+                queue.config->name, next == nullptr ? "be gone" : "hold other queues");
   }
-};
-
-Share dominant_share(const Resources& used, const Resources& total) {
-  Share largest;
-  const auto consider = [&](std::int64_t part, std::int64_t whole) {
-    if (whole > 0) largest = std::max(largest, Share{part, whole});
-  };
-  consider(used.millicores, total.millicores);
-  consider(used.memory, total.memory);
-  for (const auto& [name, amount] : used.named) consider(amount, total.named.at(name));
-  return largest;
-}
-
-}  // namespace
-
-void Scheduler::add_node(const NodeSpec& spec) {
-  HEDDLE_CHECK(nodes_.emplace(spec.name, Node{spec}).second);
-  ever_seen_[spec.name] = spec.capacity;
-  capacity_ += spec.capacity;
-  changed_ = true;
-}
-
-void Scheduler::remove_node(const std::string& name) {
-  const auto node = nodes_.extract(name);
-  HEDDLE_CHECK(node.mapped().used == Resources());
-  capacity_ -= node.mapped().spec.capacity;
-}
-
-std::optional<std::string> Scheduler::refusal(const Resources& size) const {
-  const Resources* largest = nullptr;
-  for (const auto& [name, capacity] : ever_seen_) {
-    if (size.fits_in(capacity)) return std::nullopt;
-    if (largest == nullptr || dominant_share({size.millicores, size.memory}, capacity) <
-                                  dominant_share({size.millicores, size.memory}, *largest)) {
-      largest = &capacity;
+  std::vector<std::tuple<Application*, std::string, std::string>> members;
+  auto applications = tree_.applications();
+  std::ranges::sort(applications, {}, &Member::arrival);
+  for (Application* application : applications) {
+    members.emplace_back(application, queue_of(*application).config->name, user_of(*application).name);
+    dequeue(*application);
+    tree_.detach(*application);
+  }
+  policy_ = std::move(policy);
+  nodes_.set_packing(policy_.placement.pack);
+  tree_.build(policy_);
+  for (const auto& [application, queue, user] : members) {
+    tree_.attach(*application, tree_.named(queue), user);
+    enqueue(*application);
+  }
+  // Holds were made under the old rules. Planned claims stand, and are judged by the new ones before any kill.
+  for (Application* application : applications) {
+    for (Demand* demand = application->demands; demand != nullptr; demand = demand->next) {
+      if (demand->hold != nullptr) drop_claim(*demand->hold);
+      demand->due = true;
     }
+    tree_.rerank(*application);
   }
-  if (largest == nullptr) return std::nullopt;
-  return fmt::format("no node can fit a container of {}: the nearest has {}. Ask for less.", size.str(),
-                     largest->str());
+  ++era_;
+  admit_all_ = unpark_ = true;
 }
 
-std::optional<std::string> Scheduler::refusal(const ApplicationSpec& spec) const {
-  if (auto reason = refusal(spec.master_size)) return reason;
+// Nodes.
+
+Node& Scheduler::add_node(const NodeSpec& spec) {
+  const auto capacity = names_.learn(spec.capacity);
+  auto& kind = seen_[spec.name];
+  if (kind != nullptr && --seen_kinds_.at(*kind) == 0) seen_kinds_.erase(seen_kinds_.find(*kind));
+  const auto entry = seen_kinds_.try_emplace({capacity, spec.labels}, 0).first;
+  ++entry->second;
+  kind = &entry->first;
+  Node& node = nodes_.add(spec.name, spec.host, spec.rack, spec.labels, capacity);
+  note_gain(node);
+  ++era_;
+  return node;
+}
+
+void Scheduler::remove_node(Node& node) {
+  while (!node.containers.empty()) {
+    HEDDLE_CHECK(node.containers.back()->state == State::held);
+    drop_claim(*node.containers.back()->claim);
+  }
+  nodes_.remove(node);
+  ++era_;
+  unpark_ = true;
+}
+
+void Scheduler::note_gain(Node& node) {
+  unpark_ = true;
+  if (!std::exchange(node.gained, true)) gained_.push_back(&node);
+}
+
+/// A new total ranks every application again, so with many of those, nodes that come and go are taken in batches.
+void Scheduler::follow_capacity() {
+  if (tree_.total() == nodes_.capacity() || now_ < next_rescale_) return;
+  for (auto& [key, shape] : nodes_.shapes()) shape.dominant = dominant_resource(shape.size, nodes_.capacity());
+  tree_.set_total(nodes_.capacity());
+  constexpr std::size_t few = 1000;
+  next_rescale_ = now_ + static_cast<std::int64_t>(applications_.size() / few) * 10ms;
+  admit_all_ = true;
+}
+
+// Applications.
+
+Application& Scheduler::add_application(const ApplicationSpec& spec) {
+  const auto master_size = names_.learn(spec.master_size);
+  for (const auto& size : spec.container_sizes) names_.learn(size);
+  Application& application = applications_.take();
+  application.id = spec.id;
+  application.priority = spec.priority;
+  lowest_priority_ = std::min(lowest_priority_, spec.priority);
+  application.master_size = master_size;
+  application.gang_size = std::max(spec.gang_size, 1);
   for (const auto& size : spec.container_sizes) {
-    if (auto reason = refusal(size)) return reason;
-    const auto fitting = [&](const Resources& need) {
-      return std::ranges::count_if(ever_seen_, [&](const auto& node) { return need.fits_in(node.second); });
-    };
-    const auto either = std::ranges::count_if(ever_seen_, [&](const auto& node) {
-      return size.fits_in(node.second) || spec.master_size.fits_in(node.second);
-    });
-    if (either == 1 && fitting(size + spec.master_size) == 0) {
-      return fmt::format("no node can fit a container of {} beside the job's master, which takes {}. Ask for less.",
-                         size.str(), spec.master_size.str());
-    }
+    ++application.declared.emplace_back(&nodes_.shape(names_.to_vector(size), spec.container_label, false))->users;
   }
-  return std::nullopt;
+  tree_.attach(application, tree_.named(spec.queue), spec.user);
+  return application;
 }
 
-void Scheduler::add_application(const ApplicationSpec& spec) {
-  HEDDLE_CHECK(applications_.emplace(spec.id, Application{spec}).second);
+void Scheduler::remove_application(Application& application) {
+  withdraw_asks(application);
+  HEDDLE_CHECK(application.newest == nullptr && application.master == nullptr);
+  for (Shape* shape : application.declared) --shape->users;
+  tree_.detach(application);
+  applications_.give_back(application);
 }
 
-void Scheduler::remove_application(const ApplicationId& id) {
-  HEDDLE_CHECK(applications_.extract(id).mapped().used == Resources());
-  changed_ = true;
-}
-
-void Scheduler::ask_for_master(const ApplicationId& id) {
-  applications_.at(id).wants_master = true;
-  changed_ = true;
-}
-
-void Scheduler::set_ask(const ApplicationId& id, const Ask& ask) {
-  auto& demands = applications_.at(id).demands;
-  auto demand = std::ranges::find_if(
-      demands, [&](const Demand& known) { return known.priority == ask.priority && known.size == ask.size; });
-  if (demand == demands.end()) {
-    demand = demands.insert(std::ranges::upper_bound(demands, ask.priority, {}, &Demand::priority),
-                            {ask.priority, ask.size});
+void Scheduler::move(Application& application, const std::string& queue, std::int32_t priority) {
+  const auto user = user_of(application).name;
+  dequeue(application);
+  tree_.detach(application);
+  application.priority = priority;
+  lowest_priority_ = std::min(lowest_priority_, priority);
+  tree_.attach(application, tree_.named(queue), user);
+  enqueue(application);
+  for (Demand* demand = application.demands; demand != nullptr; demand = demand->next) {
+    if (demand->hold != nullptr) drop_claim(*demand->hold);
+    demand->due = true;
   }
-  if (ask.place.empty()) {
-    demand->count = ask.count;
-  } else if (ask.count > 0) {
-    demand->places[ask.place] = ask.count;
+  tree_.rerank(application);
+  ++era_;
+  admit_all_ = unpark_ = true;
+}
+
+// Demands.
+
+Demand& Scheduler::add_demand(Application& application, std::int32_t priority, Shape& shape) {
+  Demand& demand = demands_.take();
+  demand.application = &application;
+  demand.priority = priority;
+  demand.shape = &shape;
+  ++shape.users;
+  Demand** link = &application.demands;
+  while (*link != nullptr && (*link)->priority <= priority) link = &(*link)->next;
+  demand.next = std::exchange(*link, &demand);
+  return demand;
+}
+
+void Scheduler::set_ask(Application& application, const Ask& ask) {
+  const auto size = ask.count > 0 ? names_.learn(ask.size) : names_.to_vector(ask.size);
+  Demand* demand = application.demands;
+  while (demand != nullptr && (demand->is_master || demand->priority != ask.priority || demand->shape->size != size)) {
+    demand = demand->next;
+  }
+  if (demand == nullptr && ask.count == 0) return;
+  const bool backfills = !ask.gang && (ask.revocable || ask.run_time > Duration::zero());
+  if (demand == nullptr) demand = &add_demand(application, ask.priority, nodes_.shape(size, ask.label, backfills));
+  // Masters repeat their asks all the time, and mostly that changes nobody's rank.
+  const auto standing = [&] { return std::tuple(demand->tags(), demand->claimed, demand->shape, demand->gang); };
+  const auto before = standing();
+
+  if (!ask.place.empty()) {
+    const auto place = demand->places.try_emplace(ask.place, 0).first;
+    demand->preferences += ask.count - std::exchange(place->second, ask.count);
+    if (ask.count == 0) demand->places.erase(place);
   } else {
-    demand->places.erase(ask.place);
-  }
-  if (demand->count == 0 && demand->places.empty()) demands.erase(demand);
-  changed_ = true;
-}
-
-void Scheduler::withdraw_asks(const ApplicationId& id) {
-  auto& application = applications_.at(id);
-  application.demands.clear();
-  application.wants_master = false;
-}
-
-void Scheduler::charge(const Placement& placement) {
-  auto& application = applications_.at(placement.application);
-  auto& node = nodes_.at(placement.node);
-  for (auto* total : {&used_, &application.used, &node.used}) *total += placement.size;
-  if (!placement.is_master) return;
-  for (auto* total : {&masters_, &node.masters}) *total += placement.size;
-  application.has_master = true;
-  application.wants_master = false;
-}
-
-void Scheduler::release(const Placement& placement) {
-  auto& application = applications_.at(placement.application);
-  auto& node = nodes_.at(placement.node);
-  changed_ = true;
-  for (auto* total : {&used_, &application.used, &node.used}) *total -= placement.size;
-  if (!placement.is_master) return;
-  for (auto* total : {&masters_, &node.masters}) *total -= placement.size;
-  application.has_master = false;
-}
-
-Resources Scheduler::used_by(const ApplicationId& id) const {
-  const auto application = applications_.find(id);
-  return application == applications_.end() ? Resources() : application->second.used;
-}
-
-std::int64_t Scheduler::memory_per_core() const {
-  std::optional<std::int64_t> least;
-  for (const auto& [name, node] : nodes_) {
-    const auto& capacity = node.spec.capacity;
-    const auto for_tasks = capacity.memory - std::max(capacity.memory / master_share, least_master_room);
-    if (const auto cores = capacity.millicores / 1000; cores > 0 && for_tasks > 0) {
-      least = std::min(least.value_or(for_tasks), for_tasks / cores);
+    if (demand->shape->label != ask.label || demand->shape->backfills != backfills || demand->gang != ask.gang) {
+      set_count(*demand, 0);
+      Shape& shape = nodes_.shape(size, ask.label, backfills);
+      ++shape.users;
+      --std::exchange(demand->shape, &shape)->users;
+      demand->gang = ask.gang;
     }
+    demand->revocable = ask.revocable;
+    demand->run_time = ask.run_time;
+    set_count(*demand, ask.count);
   }
-  return least.value_or(0) / mib * mib;
+  demand->parked = false;
+  const bool changed = standing() != before || demand->count == 0;
+  remove_if_empty(*demand);
+  if (changed) tree_.rerank(application);
 }
 
-template <class Allowed>
-Scheduler::Node* Scheduler::emptiest_node(const Resources& size, Allowed allowed) {
-  Node* best = nullptr;
-  Share best_share;
-  for (auto& [name, node] : nodes_) {
-    if (!size.fits_in(node.spec.capacity - node.used)) continue;
-    const auto share = dominant_share(node.used, node.spec.capacity);
-    if ((best == nullptr || share < best_share) && allowed(node)) {
-      best = &node;
-      best_share = share;
+void Scheduler::set_count(Demand& demand, std::int32_t count) {
+  if (count == demand.count) return;
+  Application& application = *demand.application;
+  if (count > demand.count) {
+    if (count - demand.count > application.displaced) ++era_;
+    application.displaced = std::max<std::int64_t>(application.displaced - (count - demand.count), 0);
+    demand.due |= demand.count == demand.claimed || demand.gang;
+  }
+  if (demand.count == 0) {
+    demand.since = never;
+    unstamped_.push_back(&demand);
+  }
+  while (demand.claimed > (demand.gang ? 0 : count)) {
+    drop_claim(demand.hold != nullptr ? *demand.hold : *demand.claims.back());
+  }
+  demand.count = count;
+}
+
+/// The caller ranks its application again.
+void Scheduler::remove_if_empty(Demand& demand) {
+  if (demand.count > 0) return;
+  for (Group* group = demand.application->parent; group != nullptr; group = group->parent) {
+    if (group->awaited == &demand) group->awaited = nullptr;
+  }
+  demand.passed_over = false;
+  if (!demand.places.empty()) return;
+  Demand** link = &demand.application->demands;
+  while (*link != &demand) link = &(*link)->next;
+  *link = demand.next;
+  --demand.shape->users;
+  demands_.give_back(demand);
+}
+
+void Scheduler::withdraw_asks(Application& application) {
+  while (Demand* demand = application.demands) {
+    set_count(*demand, 0);
+    demand->places.clear();
+    remove_if_empty(*demand);
+  }
+  if (application.master == nullptr) end_admission(application);
+  tree_.rerank(application);
+}
+
+// Containers.
+
+void Scheduler::link(Container& container, bool as_newest) {
+  Container*& newest = container.application->newest;
+  if (newest == nullptr) {
+    newest = container.newer = container.older = &container;
+    return;
+  }
+  container.older = newest;
+  container.newer = newest->newer;
+  container.newer->older = newest->newer = &container;
+  if (as_newest) newest = &container;
+}
+
+void Scheduler::unlink(Container& container) {
+  Container*& newest = container.application->newest;
+  if (newest == &container) newest = container.older == &container ? nullptr : container.older;
+  container.older->newer = container.newer;
+  container.newer->older = container.older;
+}
+
+Container& Scheduler::add_container(Demand& demand, Node& node, State state) {
+  Application& application = *demand.application;
+  Container& container = containers_.take();
+  container.application = &application;
+  container.shape = demand.shape;
+  container.node = &node;
+  container.state = state;
+  container.is_master = demand.is_master;
+  container.in_gang = demand.gang;
+  container.position = static_cast<std::int32_t>(node.containers.size());
+  node.containers.push_back(&container);
+  ++demand.shape->running;
+  if (!demand.is_master) {
+    if (application.newest == nullptr)
+      std::tie(application.first_shape, application.mixed_shapes) = std::pair(demand.shape, false);
+    application.mixed_shapes |= application.first_shape != demand.shape;
+    link(container, true);
+  }
+  account(container, 1);
+  return container;
+}
+
+void Scheduler::remove_container(Container& container) {
+  account(container, -1);
+  auto& neighbours = container.node->containers;
+  neighbours.back()->position = container.position;
+  neighbours[container.position] = neighbours.back();
+  neighbours.pop_back();
+  if (!container.is_master) unlink(container);
+  if (container.backfilled) --backfilled_;
+  --container.shape->running;
+  containers_.give_back(container);
+}
+
+void Scheduler::set_state(Container& container, State state) {
+  account(container, -1);
+  container.state = state;
+  account(container, 1);
+}
+
+/// Adds a container to every sum that its state belongs in, or takes it out.
+void Scheduler::account(Container& container, std::int64_t sign) {
+  if (container.state == State::lifted) return;
+  const Vector size = container.shape->size * sign;
+  const bool held = container.state == State::held;
+  const bool leaving = container.state == State::leaving || container.state == State::killed;
+  Node& node = *container.node;
+  (held ? node.held : node.used) += size;
+  if (leaving) node.leaving += size;
+  nodes_.touch(node);
+  for (Member* member = container.application; member != nullptr; member = member->parent) {
+    if (!held) member->used += size;
+    if (!leaving) member->charged += size;
+  }
+  if (!container.is_master) return;
+  node.masters += size;
+  for (const Shape* shape : container.application->declared) {
+    const auto key = std::pair(shape, container.application->gang_size);
+    if ((declared_[key] += sign) == 0) declared_.erase(key);
+  }
+}
+
+void Scheduler::release(Container& container) {
+  Application& application = *container.application;
+  HEDDLE_CHECK(container.state != State::held);
+  if (container.claim != nullptr) std::erase(container.claim->victims, &container);
+  if (container.state == State::running) ++era_;
+  note_gain(*container.node);
+  const bool is_master = container.is_master;
+  remove_container(container);
+  if (is_master) {
+    application.master = nullptr;
+    end_admission(application);
+  }
+  tree_.rerank(application);
+}
+
+// The pass.
+
+void Scheduler::fire_timers() {
+  for (; !demand_timers_.empty() && demand_timers_.top().first <= now_; demand_timers_.pop()) {
+    const auto [when, demand] = demand_timers_.top();
+    if (demand->wake_at != when && demand->review_at != when) continue;
+    if (demand->wake_at == when) demand->wake_at = never;
+    if (demand->review_at == when) demand->review_at = never;
+    demand->parked = false;
+    demand->due = true;
+    tree_.rerank(*demand->application);
+  }
+}
+
+const Decisions& Scheduler::schedule(TimePoint now) {
+  now_ = now;
+  steps_ = 0;
+  decisions_.grants.clear();
+  decisions_.yields.clear();
+  decisions_.kills.clear();
+  follow_capacity();
+  admit();
+  for (Demand* demand : unstamped_) {
+    if (demand->application != nullptr && demand->since == never) demand->since = now;
+  }
+  unstamped_.clear();
+  fire_timers();
+  for (Node* node : std::exchange(waiting_for_caps_, {})) {
+    if (node->slot >= 0 && !std::exchange(node->gained, true)) gained_.push_back(node);
+  }
+  const auto grace_is_over = [&] { return !claim_timers_.empty() && claim_timers_.top().first <= now; };
+  do {
+    serve_claims();
+    hand_out();
+    // Only now is it clear which kills are still needed.
+    while (gained_.empty() && grace_is_over()) {
+      const auto [when, claim] = claim_timers_.top();
+      claim_timers_.pop();
+      if (claim->deadline == when) enforce(*claim);
     }
-  }
-  return best;
+    review();
+    nodes_.refresh();
+  } while (!gained_.empty() || grace_is_over() || (tree_.wanted().shapes & nodes_.fitting_shapes()) != 0);
+  std::erase_if(decisions_.yields, [](const Container* victim) { return victim->state != State::leaving; });
+  return decisions_;
 }
 
-/// Masters wait for their containers, so they must never hold the only room that those could have.
-bool Scheduler::leaves_room_for_containers(const Application& starting, const Node& host) const {
-  const auto has_room = [&](const Resources& size) {
-    return std::ranges::any_of(nodes_, [&](const auto& entry) {
-      const Node& node = entry.second;
-      return (&node == &host ? size + starting.spec.master_size : size).fits_in(node.spec.capacity - node.masters);
-    });
-  };
-  return std::ranges::all_of(applications_, [&](const auto& entry) {
-    const Application& application = entry.second;
-    return (!application.has_master && &application != &starting) ||
-           std::ranges::all_of(application.spec.container_sizes, has_room);
-  });
-}
-
-void Scheduler::place_masters(std::vector<Placement>& placements) {
-  for (auto& [id, application] : applications_) {
-    if (!application.wants_master) continue;
-    const auto& size = application.spec.master_size;
-    const Resources after = masters_ + size;
-    if (masters_ != Resources() &&
-        dominant_share({after.millicores, after.memory}, capacity_) > Share{1, master_share}) {
-      return;
-    }
-    const auto& starting = application;
-    const Node* node =
-        emptiest_node(size, [&](const Node& host) { return leaves_room_for_containers(starting, host); });
-    if (node != nullptr) charge(placements.emplace_back(Placement{id, node->spec.name, size, 0, "", true}));
-  }
-}
-
-std::optional<Placement> Scheduler::place_container(Application& application) {
-  for (auto demand = application.demands.begin(); demand != application.demands.end(); ++demand) {
-    if (demand->count == 0) continue;
-    Node* node = nullptr;
-    std::string place;
-    for (const auto level : {&NodeSpec::host, &NodeSpec::rack}) {
-      if (node != nullptr || demand->places.empty()) break;
-      node = emptiest_node(demand->size, [&](const Node& host) { return demand->places.contains(host.spec.*level); });
-      if (node != nullptr) place = node->spec.*level;
-    }
-    if (node == nullptr) node = emptiest_node(demand->size, [](const Node&) { return true; });
-    if (node == nullptr) continue;
-    Placement placement{application.spec.id, node->spec.name, demand->size, demand->priority, place};
-    if (!place.empty() && --demand->places[place] == 0) demand->places.erase(place);
-    if (--demand->count == 0 && demand->places.empty()) application.demands.erase(demand);
-    return placement;
-  }
-  return std::nullopt;
-}
-
-std::vector<Placement> Scheduler::schedule() {
-  std::vector<Placement> placements;
-  if (!std::exchange(changed_, false)) return placements;
-  place_masters(placements);
-  std::set<std::pair<Share, ApplicationId>> turns;
-  for (const auto& [id, application] : applications_) {
-    if (!application.demands.empty()) turns.emplace(dominant_share(application.used, capacity_), id);
-  }
-  while (!turns.empty()) {
-    const auto id = turns.extract(turns.begin()).value().second;
-    auto& application = applications_.at(id);
-    if (auto placement = place_container(application)) {
-      charge(placements.emplace_back(std::move(*placement)));
-      turns.emplace(dominant_share(application.used, capacity_), id);
-    }
-  }
-  return placements;
+TimePoint Scheduler::next_deadline() const {
+  if ((tree_.wanted().flags & review_flag) != 0) return now_;
+  return std::min({demand_timers_.empty() ? never : demand_timers_.top().first,
+                   claim_timers_.empty() ? never : claim_timers_.top().first,
+                   tree_.total() == nodes_.capacity() ? never : next_rescale_});
 }
 
 }  // namespace heddle::scheduler

@@ -1,17 +1,21 @@
-// Decides who gets which room. Pure: no socket, clock, lock or random source.
+// Decides who gets which room. Pure: no socket, clock, lock or random source. docs/queues.md states the policy.
 //
-// Applications share the cluster by dominant resource fairness: the next container goes to the one whose largest
-// share of any resource is smallest. Masters start in order of arrival, within a cap.
+// Events only update accounts; schedule() then serves them all in one pass:
+//   admission.cpp   lets applications start a master, within the limits on those
+//   claims.cpp      grants room that was being kept for someone
+//   placement.cpp   hands out free room in fair order, and keeps room for whoever that order would pass over
+//   preemption.cpp  takes room back for those who still wait and are owed it
+// scheduler.cpp takes the events, and explain.cpp answers questions.
 #pragma once
 
-#include <cstdint>
-#include <map>
+#include <functional>
 #include <optional>
+#include <queue>
 #include <string>
 #include <vector>
 
-#include "common/ids.h"
 #include "common/resources.h"
+#include "resourcemanager/scheduler/queue_tree.h"
 
 namespace heddle::scheduler {
 
@@ -20,12 +24,19 @@ struct NodeSpec {
   std::string host;
   std::string rack;
   Resources capacity;
+  std::vector<std::string> labels;
 };
 
 struct ApplicationSpec {
   ApplicationId id;
+  std::string user;
+  std::string queue;  ///< A leaf's full name.
+  std::int32_t priority = 0;
   Resources master_size;
-  std::vector<Resources> container_sizes;  ///< Declared at submission.
+  /// What it declares that it will ask for, so that masters leave room for that.
+  std::vector<Resources> container_sizes;
+  std::string container_label;
+  std::int32_t gang_size = 1;
 };
 
 /// As in master.thrift: absolute, and the total has no place.
@@ -34,81 +45,227 @@ struct Ask {
   Resources size;
   std::string place;
   std::int32_t count = 0;
+  std::string label;
+  bool gang = false;
+  bool revocable = false;
+  Duration run_time{};
 };
 
-struct Placement {
-  ApplicationId application;
-  std::string node;
-  Resources size;
+struct Grant {
+  Container* container = nullptr;
   std::int32_t priority = 0;
-  std::string place;  ///< The host or rack of the ask that it met, if any.
-  bool is_master = false;
+  const Place* place = nullptr;  ///< The host or rack of the ask that it met, if any.
+};
+
+struct Decisions {
+  std::vector<Grant> grants;
+  std::vector<Container*> yields;
+  std::vector<Container*> kills;
+};
+
+/// As in types.thrift, which says what the numbers mean for each reason.
+struct Wait {
+  enum class Reason : std::uint8_t {
+    no_nodes,
+    queue_running_limit,
+    user_running_limit,
+    queue_master_limit,
+    cluster_master_limit,
+    master_would_block,
+    queue_cap,
+    user_cap,
+    no_node_fits,
+    locality,
+    preempting,
+    holding,
+    no_room,
+  };
+
+  Reason reason = Reason::no_room;
+  std::string subject;
+  Vector limit;
+  Vector used;
+  std::int64_t count = 0;
+  TimePoint until;
+
+  bool for_master = false;
+  std::int32_t priority = 0;
+  Vector size;
+  std::int32_t containers = 1;
+};
+
+struct QueueStatus {
+  const Queue* queue = nullptr;
+  Vector demand;  ///< Used and asked for.
+  Vector share;
+  std::int64_t waiting = 0;
 };
 
 class Scheduler {
  public:
-  void add_node(const NodeSpec& spec);
-  /// Release its placements first.
-  void remove_node(const std::string& name);
+  explicit Scheduler(Policy policy);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
 
-  /// Why the application could never run on the nodes seen so far, if there are any.
+  /// Throws, and changes nothing, if a queue that has applications would no longer be a leaf.
+  void set_policy(Policy policy);
+  const Policy& policy() const { return policy_; }
+
+  Node& add_node(const NodeSpec& spec);
+  /// Release its containers first.
+  void remove_node(Node& node);
+
+  Application& add_application(const ApplicationSpec& spec);
+  /// Release its containers first.
+  void remove_application(Application& application);
+  void move(Application& application, const std::string& queue, std::int32_t priority);
+  void ask_for_master(Application& application);
+  void set_ask(Application& application, const Ask& ask);
+  void withdraw_asks(Application& application);
+  void release(Container& container);
+
+  /// Call it after a round of events, and at next_deadline(). The result lasts until the next call.
+  const Decisions& schedule(TimePoint now);
+  TimePoint next_deadline() const;
+
+  /// Why it could never run on the nodes seen so far, or within its queue's caps.
   std::optional<std::string> refusal(const ApplicationSpec& spec) const;
-  std::optional<std::string> refusal(const Resources& size) const;
-
-  void add_application(const ApplicationSpec& spec);
-  /// Release its placements first.
-  void remove_application(const ApplicationId& id);
-  void ask_for_master(const ApplicationId& id);
-  void set_ask(const ApplicationId& id, const Ask& ask);
-  void withdraw_asks(const ApplicationId& id);
-  void release(const Placement& placement);
-
-  /// One pass serves everything that has changed since the last.
-  std::vector<Placement> schedule();
-
-  const Resources& capacity() const { return capacity_; }
-  const Resources& used() const { return used_; }
-  const Resources& used_on(const std::string& node) const { return nodes_.at(node).used; }
-  Resources used_by(const ApplicationId& id) const;
+  std::optional<std::string> refusal(const Application& application, const Ask& ask) const;
+  /// Why each unmet ask waits, as of the last pass. Unless `thorough`, it visits no more than a few nodes.
+  std::vector<Wait> explain(const Application& application, bool thorough) const;
+  /// In the order of QueueTree::queues().
+  std::vector<QueueStatus> queue_status() const;
   /// The most that the application could hold now.
-  Resources limit(const ApplicationId& id) const { return capacity_ - used_ + used_by(id); }
+  Vector limit(const Application& application) const;
   /// The memory that lets every core run a task beside the masters.
   std::int64_t memory_per_core() const;
 
+  const ResourceNames& names() const { return names_; }
+  const NodeIndex& nodes() const { return nodes_; }
+  const QueueTree& tree() const { return tree_; }
+
+  /// For tests: sees each demand whose turn has come, with the query that chose it, before it is served.
+  std::function<void(const Demand&, Tags query)> on_turn;
+
  private:
-  struct Node {
-    NodeSpec spec;
-    Resources used;
-    Resources masters;
-  };
-  struct Demand {
-    std::int32_t priority;
-    Resources size;
-    std::int32_t count = 0;
-    std::map<std::string, std::int32_t> places;
-  };
-  struct Application {
-    ApplicationSpec spec;
-    Resources used;
-    bool wants_master = false;
-    bool has_master = false;
-    std::vector<Demand> demands;  ///< By priority.
-  };
+  using State = Container::State;
+  template <class Item>
+  using Timers =
+      std::priority_queue<std::pair<TimePoint, Item*>, std::vector<std::pair<TimePoint, Item*>>, std::greater<>>;
+  /// Nodes with the same capacity and labels.
+  using NodeKind = std::pair<Vector, std::vector<std::string>>;
+  class VictimSearch;
 
-  void place_masters(std::vector<Placement>& placements);
+  // scheduler.cpp
+  Demand& add_demand(Application& application, std::int32_t priority, Shape& shape);
+  void set_count(Demand& demand, std::int32_t count);
+  void remove_if_empty(Demand& demand);
+  Container& add_container(Demand& demand, Node& node, State state);
+  void remove_container(Container& container);
+  void set_state(Container& container, State state);
+  void account(Container& container, std::int64_t sign);
+  static void link(Container& container, bool as_newest);
+  static void unlink(Container& container);
+  void note_gain(Node& node);
+  void follow_capacity();
+  void fire_timers();
+
+  // admission.cpp
+  void enqueue(Application& application);
+  void dequeue(Application& application);
+  void count_admitted(Application& application, std::int64_t sign);
+  void end_admission(Application& application);
+  void admit();
+  std::optional<Wait> admission_obstacle(const Application& application) const;
   bool leaves_room_for_containers(const Application& starting, const Node& host) const;
-  std::optional<Placement> place_container(Application& application);
-  template <class Allowed>
-  Node* emptiest_node(const Resources& size, Allowed allowed);
-  void charge(const Placement& placement);
 
-  std::map<std::string, Node> nodes_;
-  std::map<std::string, Resources> ever_seen_;
-  std::map<ApplicationId, Application> applications_;
-  Resources capacity_;
-  Resources used_;
-  Resources masters_;
-  bool changed_ = false;
+  // placement.cpp
+  void hand_out();
+  void serve(Demand& demand);
+  bool start_one(Demand& demand);
+  bool start_gang(Demand& demand);
+  void grant(Demand& demand, Container& container);
+  void pass_over(Demand& demand);
+  void park(Demand& demand);
+  void unpark_all();
+  bool suits(const Demand& demand, const Node& node) const;
+  Node* free_node(const Demand& demand);
+  Node* preferred_node(const Demand& demand, bool racks_too);
+  Node* backfill_node(const Demand& demand);
+  /// When it stops waiting for its hosts, and for their racks.
+  std::pair<TimePoint, TimePoint> locality_deadlines(const Demand& demand) const;
+  /// The lowest group whose cap has no room for `amount` more.
+  static Group* binding_cap(const Application& application, const Vector& amount);
+
+  // claims.cpp
+  Claim& open_claim(Demand& demand, bool planned);
+  void add_slot(Claim& claim, Node& node);
+  void remove_slot(Claim& claim, Container& slot);
+  void set_planned(Claim& claim);
+  void close_claim(Claim& claim);
+  void drop_claim(Claim& claim);
+  bool hold_room(Demand& demand);
+  void tend_hold(Demand& demand);
+  void serve_claims();
+  bool grant_if_ready(Claim& claim);
+  bool move_to_free_room(Claim& claim);
+  void revoke_backfill(Claim& claim);
+  /// When a node's holds will fit, going by its containers' run times, and what will be left beside them.
+  std::pair<TimePoint, Vector> expected_start(const Node& node) const;
+
+  // preemption.cpp
+  enum class Right : std::uint8_t { none, to_ask, to_kill };
+  void review();
+  Right right_to(const Demand& demand, const Container& victim, bool with_tolerance) const;
+  static bool is_in_the_way(const Demand& demand, const Container& container, Kinds kinds);
+  static bool has_room_coming(const Demand& demand, const Node& node);
+  void ask_to_yield(Claim& claim);
+  void spare_needless(Claim& claim);
+  void spare(Container& victim);
+  void enforce(Claim& claim);
+
+  // explain.cpp
+  std::optional<std::string> refusal(const QueueConfig& queue, const Resources& size, const std::string& label,
+                                     std::int64_t count, const std::optional<Resources>& master) const;
+  Wait explain(const Demand& demand, bool thorough) const;
+
+  Policy policy_;
+  ResourceNames names_;
+  NodeIndex nodes_;
+  QueueTree tree_{nodes_, names_};
+  Pool<Application> applications_;
+  Pool<Demand> demands_;
+  Pool<Container> containers_;
+  Pool<Claim> claims_;
+
+  /// Every node ever seen, so that one which is down does not make requests impossible.
+  std::unordered_map<std::string, const NodeKind*> seen_;
+  std::map<NodeKind, std::int64_t> seen_kinds_;
+  /// The shapes, and gang sizes, that applications with a master have declared, and how many have.
+  std::map<std::pair<const Shape*, std::int32_t>, std::int64_t> declared_;
+  std::map<std::uint32_t, User*> users_waiting_;  ///< By arrival.
+  bool masters_blocked_ = false;                  ///< One waits for the cluster's limit, and none may overtake it.
+
+  TimePoint now_;
+  /// Rises with every change from outside. What preemption wins is safe for the rest of its era.
+  std::uint64_t era_ = 1;
+  std::uint64_t searches_ = 0;
+  std::int64_t steps_ = 0;  ///< Spent on reviews in this pass.
+  std::int64_t backfilled_ = 0;
+  std::int32_t lowest_priority_ = 0;  ///< That any application has had.
+
+  // Work for the next pass.
+  std::vector<User*> to_admit_;
+  bool admit_all_ = false;
+  std::vector<Demand*> unstamped_;
+  std::vector<Node*> gained_;
+  std::vector<Node*> waiting_for_caps_;
+  std::vector<Demand*> parked_;
+  bool unpark_ = false;
+  TimePoint next_rescale_;
+  Timers<Demand> demand_timers_;
+  Timers<Claim> claim_timers_;
+  Decisions decisions_;
 };
 
 }  // namespace heddle::scheduler

@@ -6,6 +6,8 @@ find_library(LIB_catch NAMES Catch2)
 target_link_libraries(heddle_tests PRIVATE heddle_client ${LIB_catch_main} $<$<BOOL:${LIB_catch}>:${LIB_catch}>)
 # The code under test is optimised; the tests need only compile quickly.
 target_compile_options(heddle_tests PRIVATE -O0)
+set_source_files_properties(scheduler_scenario_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS HEDDLE_SCENARIOS="${CMAKE_CURRENT_SOURCE_DIR}/scenarios")
 
 # A user's job program, for test/cluster/test_job_library.py.
 add_executable(heddle_test_jobs ../cluster/jobs/jobs.cpp)

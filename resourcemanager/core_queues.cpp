@@ -1,0 +1,213 @@
+// Queues as users see them: who may do what, reloading, moving, listing, and the record of what each has used.
+#include <algorithm>
+
+#include "common/text.h"
+#include "resourcemanager/core.h"
+#include "resourcemanager/waits.h"
+#include "thrift/codec.h"
+
+namespace heddle::rm {
+namespace {
+
+const std::string policy_key = "policy";
+const std::string usage_prefix = "usage/";
+
+void add(wire::Usage& total, const wire::Usage& part, int sign = 1) {
+  total.core_seconds += sign * part.core_seconds;
+  total.memory_byte_seconds += sign * part.memory_byte_seconds;
+  total.container_seconds += sign * part.container_seconds;
+  total.containers += sign * part.containers;
+  total.preempted += sign * part.preempted;
+}
+
+std::map<std::string, std::string> settings_of(const QueueConfig& queue) {
+  std::map<std::string, std::string> settings;
+  if (queue.guarantee.given()) settings["guarantee"] = queue.guarantee.str();
+  if (queue.cap.given()) settings["cap"] = queue.cap.str();
+  if (queue.max_running) settings["max_running"] = std::to_string(*queue.max_running);
+  if (!queue.preemptible) settings["preemptible"] = "false";
+  if (!queue.admins.empty()) settings["admins"] = join(queue.admins, ", ");
+  if (!queue.leaf) return settings;
+  settings["order"] = queue.fifo ? "fifo" : "fair";
+  settings["submit"] = join(queue.submit, ", ");
+  if (queue.user_cap.given()) settings["user_cap"] = queue.user_cap.str();
+  if (queue.user_max_running) settings["user_max_running"] = std::to_string(*queue.user_max_running);
+  return settings;
+}
+
+}  // namespace
+
+void Core::recover_queues(const Snapshot& snapshot) {
+  if (const auto stored = snapshot.values.find(policy_key); stored != snapshot.values.end()) {
+    const auto last = rpc::decode<wire::StoredPolicy>(stored->second);
+    if (last.cluster_file_text == config_.text) {
+      scheduler_.set_policy(Config::parse(last.request.text, last.request.file).policy);
+      effects_.notes.push_back(fmt::format("the queues are those last reloaded, from {}", last.request.file));
+    } else {
+      effects_.batch[policy_key] = std::nullopt;
+    }
+  }
+  for (auto entry = snapshot.values.lower_bound(usage_prefix);
+       entry != snapshot.values.end() && entry->first.starts_with(usage_prefix); ++entry) {
+    const auto stored = rpc::decode<wire::StoredUsage>(entry->second);
+    ledger_[stored.queue][stored.user] = stored.usage;
+  }
+}
+
+void Core::reload(const wire::ReloadRequest& request, const Account& account) {
+  if (!account.runs_cluster) throw Error(Code::denied, "only the cluster's owner may reload its queues.");
+  scheduler_.set_policy(Config::parse(request.text, request.file).policy);
+  if (request.is_cluster_file) config_.text = request.text;
+  wire::StoredPolicy stored;
+  stored.request = request;
+  stored.cluster_file_text = config_.text;
+  effects_.batch[policy_key] = rpc::encode(stored);
+  effects_.notes.push_back(fmt::format("{} reloaded the queues from {}", account.name, request.file));
+}
+
+void Core::require_control(const Application& application, const Account& account, std::string_view verb) const {
+  const auto& info = application.record.info;
+  const auto* queue = policy().find(info.queue);
+  if (account.runs_cluster || account.name == info.user || (queue != nullptr && account.is_among(queue->admins)))
+    return;
+  throw Error(Code::denied, "only {} or an admin of '{}' may {} {}.", info.user, info.queue, verb, info.id);
+}
+
+void Core::check_priority(std::int32_t priority) {
+  if (priority < -max_priority || priority > max_priority) {
+    throw Error(Code::invalid, "a priority is from {} to {}, not {}.", -max_priority, max_priority, priority);
+  }
+}
+
+void Core::move(const ApplicationId& id, const wire::MoveRequest& request, const Account& account, Now now) {
+  auto& application = applications_.at(id);
+  auto& info = application.record.info;
+  require_control(application, account, "move");
+  if (application.decided()) throw Error(Code::invalid, "{} has ended, and cannot be moved.", info.id);
+  auto spec = spec_of(application.record);
+  if (request.__isset.priority) check_priority(spec.priority = request.priority);
+  if (!request.queue.empty()) {
+    spec.queue =
+        (account.runs_cluster ? policy().leaf_named(request.queue) : policy().queue_for(account, request.queue)).name;
+    if (const auto reason = scheduler_.refusal(spec)) throw Error(Code::unsatisfiable, "{}", *reason);
+  }
+  meter(application, now);
+  bill(application);
+  info.queue = spec.queue;
+  info.priority = spec.priority;
+  scheduler_.move(*application.scheduled, info.queue, info.priority);
+  changed(application);
+  save(application);
+  effects_.notes.push_back(
+      fmt::format("{} moved {} to {}, priority {}", account.name, info.id, info.queue, info.priority));
+}
+
+wire::Usage Core::usage_of(const Application& application, TimePoint now) {
+  auto usage = application.record.info.usage;
+  if (application.containers.empty() || now <= application.metered_at) return usage;
+  const double seconds = std::chrono::duration<double>(now - application.metered_at).count();
+  usage.core_seconds += static_cast<double>(application.metered_millicores) / 1000 * seconds;
+  usage.memory_byte_seconds += static_cast<double>(application.metered_memory) * seconds;
+  const auto tasks = application.containers.size() - (application.attempt.master ? 1 : 0);
+  usage.container_seconds += static_cast<double>(tasks) * seconds;
+  return usage;
+}
+
+/// Call it before the application's containers change.
+void Core::meter(Application& application, Now now) {
+  if (now.steady <= application.metered_at) return;
+  application.record.info.usage = usage_of(application, now.steady);
+  application.metered_at = now.steady;
+}
+
+/// Enters what it has used since the last bill under its queue and user. The caller saves the application.
+void Core::bill(Application& application) {
+  auto& record = application.record;
+  wire::StoredUsage stored;
+  stored.queue = record.info.queue;
+  stored.user = record.info.user;
+  auto& total = ledger_[stored.queue][stored.user];
+  add(total, record.info.usage);
+  add(total, std::exchange(record.billed, record.info.usage), -1);
+  stored.usage = total;
+  effects_.batch[fmt::format("{}{}/{}", usage_prefix, stored.queue, stored.user)] = rpc::encode(stored);
+}
+
+wire::Resources Core::to_wire(const scheduler::Vector& amounts) const {
+  return rpc::to_wire(scheduler_.names().to_resources(amounts));
+}
+
+wire::ClusterInfo Core::cluster_info() const {
+  wire::ClusterInfo info;
+  info.nodes = static_cast<std::int32_t>(scheduler_.nodes().size());
+  info.capacity = to_wire(scheduler_.nodes().capacity());
+  info.used = to_wire(scheduler_.tree().root().used);
+  info.memory_per_core = scheduler_.memory_per_core();
+  return info;
+}
+
+wire::QueueList Core::list_queues(Now now) const {
+  auto ledger = ledger_;
+  for (const auto& id : unfinished_) {
+    const auto& application = applications_.at(id);
+    auto& total = ledger[application.record.info.queue][application.record.info.user];
+    add(total, usage_of(application, now.steady));
+    add(total, application.record.billed, -1);
+  }
+  wire::QueueList list;
+  list.cluster = cluster_info();
+  for (const auto& status : scheduler_.queue_status()) {
+    const auto& queue = *status.queue;
+    if (queue.config == nullptr) continue;
+    auto& info = list.queues.emplace_back();
+    info.name = queue.config->name;
+    info.leaf = queue.leaf;
+    info.weight = static_cast<double>(queue.weight) / 1000;
+    info.guarantee = to_wire(queue.guarantee);
+    info.cap = to_wire(min(queue.cap, scheduler_.nodes().capacity()));
+    info.share = to_wire(status.share);
+    info.used = to_wire(queue.used);
+    info.demand = to_wire(status.demand);
+    info.running = static_cast<std::int32_t>(queue.running);
+    info.waiting = static_cast<std::int32_t>(status.waiting);
+    info.settings = settings_of(*queue.config);
+    for (const auto& [name, usage] : ledger[info.name]) {
+      auto& user = info.users.emplace_back();
+      user.name = name;
+      user.usage = usage;
+      for (int at = static_cast<int>(list.queues.size()) - 1; at >= 0; at = policy().queues[at].parent) {
+        add(list.queues[at].usage, usage);
+      }
+      const auto present = queue.users.find(name);
+      if (present == queue.users.end()) continue;
+      user.used = to_wire(present->second->used);
+      user.running = static_cast<std::int32_t>(present->second->running);
+      user.waiting = static_cast<std::int32_t>(present->second->waiting.size());
+    }
+  }
+  return list;
+}
+
+std::vector<wire::Wait> Core::waits_of(const Application& application, bool thorough, TimePoint now) const {
+  std::vector<wire::Wait> waits;
+  if (application.scheduled == nullptr) return waits;
+  for (const auto& wait : scheduler_.explain(*application.scheduled, thorough)) {
+    waits.push_back(rm::to_wire(wait, scheduler_.names(), now));
+  }
+  return waits;
+}
+
+wire::Explanation Core::explain(const ApplicationId& id, Now now) const {
+  wire::Explanation explanation;
+  explanation.application = describe(id, now);
+  const auto& application = applications_.at(id);
+  if (application.decided()) return explanation;
+  explanation.waits = waits_of(application, true, now.steady);
+  for (auto& wait : explanation.waits) put_into_words(wait, policy());
+  for (const auto& queue : list_queues(now).queues) {
+    if (queue.name == application.record.info.queue) explanation.__set_queue(queue);
+  }
+  return explanation;
+}
+
+}  // namespace heddle::rm
