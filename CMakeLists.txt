@@ -16,6 +16,8 @@ add_subdirectory(appmaster)
 add_subdirectory(client)
 include(deploy/cmake/install.cmake)
 
+add_subdirectory(test/bench/scheduler)
+
 if(HEDDLE_TESTS)
   add_subdirectory(test/unit)
 endif()
