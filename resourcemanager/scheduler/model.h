@@ -134,6 +134,7 @@ struct Claim {
   bool revoking = false;  ///< Its victims were backfilled.
   bool has_killed = false;
   TimePoint deadline = never;
+  Duration postponed{};
   std::list<Claim*>::iterator position;
 };
 
@@ -164,8 +165,9 @@ struct Demand {
   TimePoint review_at = never;
   TimePoint wake_at = never;
   TimePoint hold_until = never;
-  int stalls = 0;  ///< Holds that gave up since its last grant.
-  int effort = 0;  ///< Searches for victims that ran out of steps, in a row.
+  int stalls = 0;    ///< Holds that gave up since its last grant.
+  int setbacks = 0;  ///< Plans that failed their last check since one succeeded.
+  int effort = 0;    ///< Searches for victims that ran out of steps, in a row.
 
   /// How many containers it takes at a time.
   std::int32_t batch() const { return gang ? count : 1; }

@@ -41,7 +41,8 @@ class NodeIndex {
   Kinds exhausted() const { return capacity_.kinds() & ~free_.kinds(); }
   std::uint64_t fitting_shapes() const { return ranks_.tags().shapes; }
   Rank rank_of(const Node& node) const;
-  const Node* emptiest() const { return ranks_.first().found() ? nodes_[ranks_.first().slot] : nullptr; }
+  /// The first in the order of placement; the emptiest, when spreading.
+  Node* emptiest() const { return node_at(ranks_.first()); }
 
   /// The best node that `accept`s, among those that may fit the shape.
   template <class Accept>

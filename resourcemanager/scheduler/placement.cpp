@@ -104,6 +104,7 @@ void Scheduler::grant(Demand& demand, Container& container) {
   if (demand.is_master) demand.application->master = &container;
   if (demand.run_time > Duration::zero()) container.ends_by = now_ + demand.run_time;
   --demand.count;
+  if (container.won_in != 0) demand.setbacks = 0;
   if (demand.hold == nullptr) {
     demand.passed_over = false;
     demand.hold_until = never;
@@ -150,19 +151,28 @@ Node* Scheduler::free_node(const Demand& demand) {
 Node* Scheduler::preferred_node(const Demand& demand, bool racks_too) {
   const auto fits = [&](const Node& node) { return demand.shape->size.fits_in(node.free) && suits(demand, node); };
   const auto prefers = [&](const Place* place) { return demand.places.contains(place->name); };
-  Node* best = nullptr;
-  // Walk whichever list is likely to be shorter: its places, or the nodes that have room.
-  constexpr std::size_t few = 64;
-  if (demand.places.size() > few) {
-    best = nodes_.best(*demand.shape, [&](const Node& node) { return fits(node) && prefers(node.host); });
-  } else {
-    for (const auto& [name, count] : demand.places) {
-      const Place* place = nodes_.place(name);
-      if (place == nullptr || place->nodes.front()->host != place) continue;
-      for (Node* node : place->nodes) {
-        if (fits(*node) && (best == nullptr || nodes_.rank_of(*node) < nodes_.rank_of(*best))) best = node;
-      }
+  // A job may prefer thousands of hosts. Then the best of a few with room will do. Only if its first hosts are all
+  // full does it pay to go through the nodes that have room instead.
+  constexpr std::size_t most_tried = 64;
+  constexpr int enough_choices = 4;
+  const bool many = demand.places.size() > most_tried;
+  Node* best = many ? nodes_.emptiest() : nullptr;
+  if (best != nullptr && fits(*best) && prefers(best->host)) return best;
+  best = nullptr;
+  std::size_t tried = 0;
+  int choices = 0;
+  for (const auto& [name, count] : demand.places) {
+    if (choices >= enough_choices || ++tried > most_tried) break;
+    const Place* place = nodes_.place(name);
+    if (place == nullptr || place->nodes.front()->host != place) continue;
+    for (Node* node : place->nodes) {
+      if (!fits(*node)) continue;
+      ++choices;
+      if (best == nullptr || nodes_.rank_of(*node) < nodes_.rank_of(*best)) best = node;
     }
+  }
+  if (best == nullptr && many) {
+    best = nodes_.best(*demand.shape, [&](const Node& node) { return fits(node) && prefers(node.host); });
   }
   if (best != nullptr || !racks_too) return best;
   ++searches_;

@@ -22,6 +22,8 @@ constexpr Duration review_tick = 50ms;
 constexpr std::int64_t first_search_steps = 4096;
 constexpr std::int64_t steps_per_pass = 16384;
 constexpr int most_doublings = 12;
+constexpr int most_setbacks = 6;
+constexpr Duration postponement = 250ms;
 
 bool is_within(const Member& member, const Group& group) {
   const Group* ancestor = member.parent;
@@ -417,6 +419,31 @@ void Scheduler::spare_needless(Claim& claim) {
   }
 }
 
+/// Whether the claim could be granted once its own victims, and those killed already, have gone.
+bool Scheduler::kills_would_suffice(const Claim& claim) {
+  const Demand& demand = *claim.demand;
+  const Node* checked = nullptr;
+  for (const Container* slot : claim.slots) {
+    if (std::exchange(checked, slot->node) == slot->node) continue;
+    Vector taken;
+    for (const Container* other : slot->node->containers) {
+      const bool stays = other->state == State::held ? other->claim == &claim || other->claim->has_killed
+                                                     : other->state != State::killed && other->claim != &claim;
+      if (stays) taken += other->shape->size;
+    }
+    if ((taken.above(slot->node->capacity) & demand.shape->kinds) != 0) return false;
+  }
+  for (const Group* group = demand.application->parent; group != nullptr; group = group->parent) {
+    if (!group->capped) continue;
+    Vector taken = group->used + demand.shape->size * demand.batch();
+    for (const Container* victim : claim.victims) {
+      if (is_within(*victim->application, *group)) taken -= victim->shape->size;
+    }
+    if ((taken.above(group->cap) & demand.shape->kinds) != 0) return false;
+  }
+  return true;
+}
+
 /// The grace period is over.
 void Scheduler::enforce(Claim& claim) {
   claim.deadline = never;
@@ -439,11 +466,21 @@ void Scheduler::enforce(Claim& claim) {
                                              victim->application != demand.application && policy_.preemption.enabled);
   }
   set_hold(State::held);
+  tree_.rerank(*demand.application);
+  if (justified && !claim.victims.empty() && !kills_would_suffice(claim)) {
+    // It counts on another claim's victims too, and those may yet be spared.
+    claim.postponed += postponement;
+    justified = claim.postponed < policy_.preemption.grace + 40 * postponement;
+    if (justified) return claim_timers_.emplace(claim.deadline = now_ + postponement, &claim);
+  }
   if (!justified) {
+    // The same plan might be made again at once, and its victims asked again and again.
+    demand.setbacks = std::min(demand.setbacks + 1, most_setbacks);
     demand.due = false;
+    demand.review_at = now_ + review_interval * (1 << demand.setbacks) / 2;
+    demand_timers_.emplace(demand.review_at, &demand);
     return drop_claim(claim);
   }
-  tree_.rerank(*demand.application);
   for (Container* victim : claim.victims) {
     if (std::exchange(victim->state, State::killed) == State::leaving) decisions_.kills.push_back(victim);
     claim.has_killed = true;

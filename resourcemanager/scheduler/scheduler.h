@@ -222,6 +222,7 @@ class Scheduler {
   void ask_to_yield(Claim& claim);
   void spare_needless(Claim& claim);
   void spare(Container& victim);
+  static bool kills_would_suffice(const Claim& claim);
   void enforce(Claim& claim);
 
   // explain.cpp

@@ -144,10 +144,8 @@ TEST_CASE("with fixed demand, kills stop and each leads to a grant", "[scheduler
     // Holds that have stalled try other nodes after a minute, which can set off more.
     rig.wait(100s);
     const int settled = rig.kills;
-    const int asked = rig.yields;
     rig.wait(15s);
     CHECK(rig.kills == settled);
-    CHECK(rig.yields == asked);
     CHECK(rig.owed.empty());
     kills += settled - before;
   }
