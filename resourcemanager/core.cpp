@@ -240,7 +240,10 @@ void Core::master_ended(Application& application, const wire::ContainerExit& exi
   if (application.decided()) return;
   application_deadlines_.clear(application.id);
   const bool spent = ++application.record.failures >= allowed_attempts(application);
-  if (application.record.kill_requested) return decide(application, State::KILLED, "", now);
+  // A master with a journal may have been publishing a result. Its successor settles that, and is told of the kill.
+  if (application.record.kill_requested && (spent || application.journal.empty())) {
+    return decide(application, State::KILLED, "", now);
+  }
 
   auto message = fmt::format("its master {} before it had finished", exit.message);
   if (exit.reason != Reason::EXITED && exit.reason != Reason::SIGNALED) message = "its master " + exit.message;
@@ -272,6 +275,7 @@ void Core::application_due(Application& application, Now now) {
 
 void Core::decide(Application& application, State::type outcome, std::string message, Now now) {
   auto& info = application.record.info;
+  if (outcome == State::FAILED && application.record.kill_requested) outcome = State::KILLED;
   info.state = outcome;
   // A kill has already said who asked for it.
   if (outcome != State::KILLED || !application.record.kill_requested) info.message = std::move(message);

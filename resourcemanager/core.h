@@ -187,6 +187,9 @@ class Core {
   void save(const Application& application);
   std::int64_t allowed_attempts(const Application& application) const;
   static scheduler::ApplicationSpec spec_of(const wire::StoredApplication& record);
+  /// How long a master has to act on a kill.
+  static constexpr Duration kill_grace = std::chrono::seconds(5);
+
   static std::string journal_key(const ApplicationId& id, std::size_t index);
   // core_clients.cpp
   wire::ApplicationInfo describe(const Application& application, bool with_report, Now now) const;

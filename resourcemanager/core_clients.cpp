@@ -12,7 +12,6 @@ namespace {
 using State = wire::ApplicationState;
 
 constexpr Duration reservation_lifetime = 10min;
-constexpr Duration kill_grace = 5s;
 constexpr std::size_t max_submission_size = 2 * mib;
 constexpr std::size_t max_name_size = 1000;
 constexpr std::int32_t max_listed = 10'000;

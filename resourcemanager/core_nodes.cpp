@@ -72,7 +72,9 @@ void Core::container_started(const ContainerId& id, std::int32_t pid, Now now) {
   if (id != application.attempt.master || pid == 0 || application.record.info.master_pid == pid) return;
   application.record.info.master_pid = pid;
   changed(application);
-  if (!application.attempt.registered && !application.record.kill_requested) {
+  if (application.record.kill_requested && !application.decided()) {
+    application_deadlines_.set(application.id, now.steady + kill_grace);
+  } else if (!application.attempt.registered && !application.record.kill_requested) {
     application_deadlines_.set(application.id, now.steady + register_deadline);
   }
 }

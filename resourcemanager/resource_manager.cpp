@@ -146,7 +146,7 @@ class ResourceManager::Shell {
   void serve_submissions() {
     namespace methods = wire::client_protocol;
     on_event(methods::new_application, Role::user, [this](auto& call) {
-      const auto created = core_.new_application(call.caller.user, now());
+      auto created = core_.new_application(call.caller.user, now());
       answer(call.reply, [&] { return created; });
     });
     on_event(methods::stage_file, Role::user, [this](auto& call) {
@@ -225,7 +225,7 @@ class ResourceManager::Shell {
   void serve_masters() {
     namespace methods = wire::master_protocol;
     on_event(methods::register_master, Role::master, [this](auto& call) {
-      const auto registration = core_.register_master(ContainerId::parse(call.caller.subject), now());
+      auto registration = core_.register_master(ContainerId::parse(call.caller.subject), now());
       answer(call.reply, [&] { return registration; });
     });
     on_event(methods::allocate, Role::master, [this](auto& call) {
@@ -251,7 +251,7 @@ class ResourceManager::Shell {
     namespace methods = wire::node_protocol;
     on_event(methods::register_node, Role::node, [this](auto& call) {
       if (call.request.node.name != call.caller.subject) throw Error(Code::denied, "this token is another node's");
-      const auto registration = core_.register_node(call.request, now());
+      auto registration = core_.register_node(call.request, now());
       answer(call.reply, [&] { return registration; });
     });
     on_event(methods::sync_node, Role::node, [this](auto& call) {

@@ -7,6 +7,9 @@
 
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #define Fill24Bytes heddle_seed  // vqsort's one call into its library.
+// Highway is used without its library, which its debug assertions would call.
+#define HWY_IS_DEBUG_BUILD 0
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "mrruntime/sort/simd.cpp"
 #include <hwy/foreach_target.h>

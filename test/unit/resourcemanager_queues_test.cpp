@@ -50,7 +50,10 @@ struct Cluster {
       const auto commands = core->commands_for("node", news.registration);
       news.acknowledged = commands.number;
       news.cleaned = commands.finished;
-      for (const auto& launch : commands.launch) news.started.emplace_back().container_id = launch.grant.container_id;
+      for (const auto& launch : commands.launch) {
+        news.started.emplace_back().container_id = launch.grant.container_id;
+        news.started.back().pid = 1;
+      }
       for (const auto& id : commands.stop) {
         news.exits.emplace_back().container_id = id;
         news.exits.back().reason = wire::ExitReason::STOPPED;
@@ -138,6 +141,31 @@ TEST_CASE("only its user or an admin may move or kill an application, and only t
   cluster.core->kill(id, eve, cluster.now);
   CHECK(cluster.core->record(id).info.queue == "research.vision");
   CHECK(cluster.core->record(id).kill_requested);
+}
+
+TEST_CASE("a killed master that had journaled gets a successor, which may finish its commit", "[queues]") {
+  Cluster cluster;
+  const auto id = cluster.submit(ann);
+  cluster.core->register_master(cluster.master_of(id), cluster.now);
+  wire::JournalRequest commit;
+  commit.entry = "commit";
+  cluster.core->append_journal(cluster.master_of(id), commit);
+  cluster.core->kill(id, ann, cluster.now);
+  cluster.advance(6s);
+  REQUIRE(cluster.core->record(id).info.attempt == 2);
+  CHECK(cluster.core->register_master(cluster.master_of(id), cluster.now).journal ==
+        std::vector<std::string>{"commit"});
+
+  SECTION("it succeeds") {
+    wire::FinishRequest done;
+    done.state = wire::ApplicationState::SUCCEEDED;
+    cluster.core->finish(cluster.master_of(id), done, cluster.now);
+    CHECK((cluster.core->record(id).info.state == wire::ApplicationState::SUCCEEDED));
+  }
+  SECTION("it hangs too") {
+    cluster.advance(6s);
+    CHECK((cluster.core->record(id).info.state == wire::ApplicationState::KILLED));
+  }
 }
 
 TEST_CASE("a master is asked to yield, then told of the kill, and the device passes to the claimant", "[queues]") {

@@ -134,7 +134,7 @@ struct Encoding<T> {
   static constexpr unsigned small = 120;
 
   static void write(Encoder& out, T value, bool /*last*/) {
-    const auto bits = static_cast<std::uint64_t>(value);
+    const auto bits = static_cast<std::uint64_t>(+value);
     bool negative = false;
     if constexpr (std::is_signed_v<T>) negative = value < 0;
     if (bits < small) return out.put(static_cast<char>(zero + bits));
