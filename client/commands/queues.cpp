@@ -244,6 +244,9 @@ int reload_queues(const QueueCommand& command) {
   request.text = read_file(request.file);
   request.is_cluster_file = absolute_path(request.file) == own_file;
   try {
+    if (request.text.empty()) {
+      throw Error(Code::invalid, "{} is empty. For a single queue, write: queues: [{{name: default}}]", request.file);
+    }
     Config::parse(request.text, request.file);
     const auto list = cluster->call(methods::reload_queues, request).response;
     fmt::print(stderr, "The queues of {} are in force.\n", request.file);

@@ -100,6 +100,7 @@ def test_the_limit_that_binds_is_shown_and_a_reload_lifts_it(shared, gate):
 
     refused = cluster("queue", "reload", write("new.yaml", "queues:\n  - name: small\n    wieght: 2\n"), code=USAGE)
     assert re.search("new.yaml, line 3: .*Did you mean 'weight'", refused.err)
+    assert "new.yaml is empty" in cluster("queue", "reload", write("new.yaml", ""), code=USAGE).err
     assert "still has applications" in cluster("queue", "reload", write("new.yaml", TEAMS), code=USAGE).err
     assert queues(cluster)["small"]["cap"]["millicores"] == 1000
 

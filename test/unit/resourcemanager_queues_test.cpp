@@ -162,7 +162,8 @@ TEST_CASE("a killed master that had journaled gets a successor, which may finish
     cluster.core->finish(cluster.master_of(id), done, cluster.now);
     CHECK((cluster.core->record(id).info.state == wire::ApplicationState::SUCCEEDED));
   }
-  SECTION("it hangs too") {
+  SECTION("it and the last one hang too") {
+    cluster.advance(6s);
     cluster.advance(6s);
     CHECK((cluster.core->record(id).info.state == wire::ApplicationState::KILLED));
   }
