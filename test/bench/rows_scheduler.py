@@ -17,6 +17,8 @@ from common import CACHE, GB, HERE, BenchError, show_size, show_time
 SECONDS = 3
 #: The JIT needs this long to warm up, and as long again is measured.
 YARN_SECONDS = 40
+GRACE = 1
+SHORT_TASK = 0.5
 
 
 def _output(*command: str | int | Path) -> str:
@@ -94,6 +96,41 @@ def resourcemanager(bench: Bench) -> list[Finding]:
     ]
 
 
+def _handover(bench: Bench, task_seconds: float) -> float:
+    """The longest of three times that a second queue's command takes, on a cluster that another's job has filled."""
+    folder = bench.scratch / f"handover-{task_seconds}"
+    folder.mkdir()
+    (folder / "in").write_text("x\n" * 1000)
+    (folder / "queues.yaml").write_text(f"{{queues: [{{name: a}}, {{name: b}}], preemption: {{grace: {GRACE}s}}}}")
+    cluster = ("--cluster", folder / "cluster")
+    bench.ask("cluster", "up", *cluster, "--nodes", "2", "--cpus", "1", "--config", folder / "queues.yaml")
+    try:
+        job = ("-input", folder / "in", "-output", folder / "out", "-mapper", f"sleep {task_seconds}")
+        bench.ask("streaming", "-D", "mapreduce.job.maps=1000", *cluster, "--queue", "a", "--detach", *job)
+        times = []
+        for _ in range(3):
+            deadline = time.monotonic() + 30
+            while bench.ask_json("queue", "show", "a", *cluster)["used"]["millicores"] < 2000:
+                if time.monotonic() > deadline:
+                    raise BenchError("the first job did not fill the cluster")
+            # Its containers have been granted. Let them begin their tasks, or they would yield at once.
+            time.sleep(0.1)
+            start = time.perf_counter()
+            bench.ask("run", *cluster, "--queue", "b", "--", "true")
+            times.append(time.perf_counter() - start)
+        return max(times)
+    finally:
+        bench.ask("cluster", "down", *cluster)
+
+
+def handover(bench: Bench) -> list[Finding]:
+    short, long = _handover(bench, SHORT_TASK), _handover(bench, 600)
+    return [
+        Finding(f"{show_time(short)} behind {SHORT_TASK} s tasks", target="one task's length", met=short <= SHORT_TASK),
+        Finding(f"{show_time(long)} with {GRACE} s of grace", target="that plus a second", met=long <= GRACE + 1),
+    ]
+
+
 def simulator(bench: Bench) -> list[Finding]:
     """HEDDLE_SWIM_TRACE names a copy of SWIM's FB-2010 trace. Without one, synthetic jobs stand in."""
     trace = os.environ.get("HEDDLE_SWIM_TRACE")
@@ -110,5 +147,6 @@ def simulator(bench: Bench) -> list[Finding]:
 ROWS = [
     Row("scheduler", "The scheduler alone: 10,000 nodes and applications, 1,000 queues", core),
     Row("resourcemanager", "The ResourceManager over Thrift, with its state on disk", resourcemanager),
+    Row("handover", "A second queue's command on a full cluster", handover),
     Row("simulator", "The simulator, on 3,000 nodes", simulator),
 ]
