@@ -190,6 +190,7 @@ std::string parse_plain_word(std::string_view text) {
 std::string Quota::str() const {
   if (proportion) return fmt::format("{:g}%", static_cast<double>(*proportion) * 100 / whole);
   std::vector<std::string> parts;
+  parts.reserve(amounts.size());
   for (const auto& [name, amount] : amounts) {
     parts.push_back(name == "cpus"     ? format_cores(amount)
                     : name == "memory" ? format_bytes(amount)

@@ -39,6 +39,7 @@ std::vector<scheduler::NodeSpec> nodes_for(const SimulateCommand& command, const
 int simulate(const SimulateCommand& command) {
   if (command.history && !command.trace.empty()) throw Error(Code::invalid, "give --trace or --history, not both.");
   std::vector<std::pair<std::string, Config>> configs;
+  configs.reserve(command.configs.size() + 1);
   for (const auto& file : command.configs) configs.emplace_back(file, Config::parse(read_file(file), file));
   if (configs.empty() && command.history && !command.cluster.empty()) {
     const auto directory = ClusterDirectory::open(command.cluster);

@@ -4,8 +4,10 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <queue>
 #include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -41,6 +43,21 @@ class Pool {
   std::vector<Item*> spare_;
 };
 
+/// Earliest first, and those for one time in the order that they were set, so that no address decides anything.
+template <class Item>
+class Timers {
+ public:
+  void emplace(TimePoint when, Item* item) { entries_.emplace(when, ++set_, item); }
+  bool empty() const { return entries_.empty(); }
+  std::pair<TimePoint, Item*> top() const { return {std::get<0>(entries_.top()), std::get<2>(entries_.top())}; }
+  void pop() { entries_.pop(); }
+
+ private:
+  using Entry = std::tuple<TimePoint, std::uint64_t, Item*>;
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> entries_;
+  std::uint64_t set_ = 0;
+};
+
 struct Application;
 struct Claim;
 struct Container;
@@ -62,7 +79,6 @@ struct Shape {
   std::list<Claim*> claims;  ///< Oldest first.
 };
 
-/// A host or a rack.
 struct Place;
 
 struct Node {
@@ -91,6 +107,7 @@ struct Node {
   Kinds shortage() const { return (used - leaving + held).above(capacity); }
 };
 
+/// A host or a rack.
 struct Place {
   std::string name;
   std::vector<Node*> nodes;

@@ -10,7 +10,6 @@
 
 #include <functional>
 #include <optional>
-#include <queue>
 #include <string>
 #include <vector>
 
@@ -149,9 +148,6 @@ class Scheduler {
 
  private:
   using State = Container::State;
-  template <class Item>
-  using Timers =
-      std::priority_queue<std::pair<TimePoint, Item*>, std::vector<std::pair<TimePoint, Item*>>, std::greater<>>;
   /// Nodes with the same capacity and labels.
   using NodeKind = std::pair<Vector, std::vector<std::string>>;
   class VictimSearch;
