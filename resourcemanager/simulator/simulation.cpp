@@ -109,17 +109,26 @@ class Simulation {
     return static_cast<std::int32_t>(mix(workload_[job].input, std::int64_t{task} * replicas + copy) % nodes_.size());
   }
 
+  /// A queue that this tree has moved under another parent keeps its jobs.
+  const std::string& queue_of(const Job& job) const {
+    const auto& policy = scheduler_.policy();
+    const auto* mapping = mapping_of(policy, job.user);
+    if (mapping != nullptr && job.follows_mappings) return mapping->queue;
+    if (tally_of_.contains(job.queue)) return job.queue;
+    const auto last_part = "." + job.queue.substr(job.queue.rfind('.') + 1);
+    for (const auto& queue : policy.queues) {
+      if (queue.leaf && ("." + queue.name).ends_with(last_part)) return queue.name;
+    }
+    return policy.queue_for({job.user}, "").name;
+  }
+
   void submit(std::size_t index) {
     const Job& job = workload_[index];
-    const auto& policy = scheduler_.policy();
     Master& master = masters_[index];
     master.task_size = job.task_size;
     if (job.task_size.memory == 0) master.task_size.memory = std::max(scheduler_.memory_per_core(), master_memory);
     try {
-      const auto* mapping = mapping_of(policy, job.user);
-      const auto& queue = mapping != nullptr && job.follows_mappings ? mapping->queue
-                          : tally_of_.contains(job.queue)            ? job.queue
-                                                                     : policy.queue_for({job.user}, "").name;
+      const auto& queue = queue_of(job);
       scheduler::ApplicationSpec spec{{0, static_cast<std::int64_t>(index)}, job.user, queue, job.priority};
       spec.master_size.memory = master_memory;
       spec.container_sizes.push_back(master.task_size);

@@ -45,6 +45,14 @@ def test_two_files_are_compared_on_the_same_jobs(heddle):
     assert [len(chart.findall("polygon") + chart.findall("polyline")) for chart in charts] == [2] * 8
 
 
+def test_a_queue_keeps_its_jobs_under_a_new_parent(heddle):
+    flat = write("flat.yaml", TWO_QUEUES)
+    nested = write("nested.yaml", "queues: [{name: new}, {name: lab, queues: [{name: a}, {name: b}]}]")
+    first = heddle.json("simulate", "--config", flat, "--config", nested, "--nodes", 5, "--jobs", 30)
+    before, after = ({queue["name"]: queue["jobs"] for queue in run["queues"]} for run in (first, *first["compared"]))
+    assert after == {"new": 0, "lab.a": before["a"], "lab.b": before["b"]}
+
+
 def test_waiting_for_a_host_raises_locality(heddle):
     impatient = write("now.yaml", "placement: {node_delay: 0s, rack_delay: 0s}")
     patient = write("wait.yaml", "placement: {node_delay: 30s}")
