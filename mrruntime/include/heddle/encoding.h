@@ -114,7 +114,7 @@ struct Encoding;
 template <class T>
 inline constexpr bool is_plain = std::is_arithmetic_v<T> || std::is_same_v<T, Nothing>;
 template <class... Fields>
-inline constexpr bool is_plain<std::tuple<Fields...>> = (is_plain<Fields> && ...);
+inline constexpr bool is_plain<std::tuple<Fields...>> = std::conjunction_v<std::bool_constant<is_plain<Fields>>...>;
 template <class First, class Second>
 inline constexpr bool is_plain<std::pair<First, Second>> = is_plain<std::tuple<First, Second>>;
 
