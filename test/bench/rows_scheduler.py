@@ -81,7 +81,7 @@ def core(bench: Bench) -> list[Finding]:
 
 def resourcemanager(bench: Bench) -> list[Finding]:
     grants, paced, submissions = (
-        _run(bench, "heddle_resourcemanager_rate", bench.scratch / "state", SECONDS, mode)
+        _run(bench, "heddle_resourcemanager_rate", bench.scratch / "resourcemanager", SECONDS, mode)
         for mode in ("grants", 50_000, "submissions")
     )
     rate, stored = grants["per_second"], submissions["per_second"]
