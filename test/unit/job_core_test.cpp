@@ -47,6 +47,7 @@ class World final : public Driver {
   int launches = 0;
   int maps_done = 0;
   std::optional<int> maps_done_at_first_reducer;
+  std::map<int, std::int64_t> reducers_by_maps_done;
   int borrowed = 0;
 
  private:
@@ -135,6 +136,8 @@ class World final : public Driver {
     result.shuffle_file = id;
     result.index_offset = result.digest = static_cast<std::int64_t>(random_.below(4) == 0);
     if (task.name.is_map) {
+      reducers_by_maps_done[maps_done] =
+          std::ranges::count_if(containers_, [](const auto& entry) { return entry.second.kind == Kind::reduce; });
       maps_done += outcome == Outcome::SUCCEEDED ? 1 : 0;
     } else {
       auto& name = result.files.emplace_back(fmt::format("{}:", task.name.index));
@@ -216,6 +219,14 @@ TEST_CASE("reducers start once no map waits, or as slow start says") {
   const auto early = maps_done_first("0.3");
   CHECK(early >= 60);
   CHECK(early < 120);
+}
+
+TEST_CASE("under slow start, reducers ramp up with the maps that are done, to half of the job's room") {
+  World world({1000, 100, 100, 0, {{"mapreduce.job.reduce.slowstart.completedmaps", "0.05"}}}, 1);
+  world.run();
+  CHECK(world.reducers_by_maps_done.at(49) == 0);
+  CHECK(world.reducers_by_maps_done.at(205) == 20);
+  CHECK(world.reducers_by_maps_done.at(800) == 50);
 }
 
 TEST_CASE("a task gets its attempts, unless its failure is sure to repeat") {
