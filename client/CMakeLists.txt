@@ -3,4 +3,4 @@ heddle_part(heddle_client EXCLUDE "main\\.cpp$"
 add_executable(heddle main.cpp)
 target_link_libraries(heddle PRIVATE heddle_client)
 # Parsing a command line takes no time, and CLI11 is slow to optimise.
-set_source_files_properties(cli.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

@@ -53,7 +53,7 @@ wire::ApplicationInfo Cluster::kill(const std::string& id) {
 wire::LogListing Cluster::list_logs(const std::string& id) {
   wire::ListLogsRequest request;
   request.application_id = id;
-  return call(methods::list_logs, request).response;
+  return call(wire::log_protocol::list_logs, request).response;
 }
 
 void remove_work_folder(const wire::ApplicationInfo& info) {
@@ -74,7 +74,7 @@ wire::ReadLogRequest log_request(const wire::LogFile& file, std::int64_t offset)
 }
 
 std::string Cluster::read_log(const wire::LogFile& file, std::int64_t offset) {
-  return call(methods::read_log, log_request(file, offset)).attachment.bytes;
+  return call(wire::log_protocol::read_log, log_request(file, offset)).attachment.bytes;
 }
 
 std::vector<wire::NodeInfo> Cluster::nodes(const std::vector<std::string>& awaited, Duration wait) {

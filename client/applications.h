@@ -6,6 +6,7 @@
 
 #include "thrift/client.h"
 #include "wire/client.h"
+#include "wire/logs.h"
 
 namespace heddle::client {
 

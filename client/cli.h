@@ -1,11 +1,53 @@
+// The command line: what all commands share, and the list of them.
 #pragma once
 
 #include <string>
-#include <vector>
+
+#include "client/options.h"
+#include "client/submit_options.h"
 
 namespace heddle::client {
 
-/// Reads a command line, from argv[0] on, and runs it. Returns the exit code, or throws.
-int run_cli(const std::vector<std::string>& arguments);
+class Cli {
+ public:
+  /// From argv[0] on.
+  explicit Cli(Words typed);
+  Cli(const Cli&) = delete;
+  Cli& operator=(const Cli&) = delete;
+
+  /// Returns the exit code, or throws.
+  int run();
+
+  Options& root() { return root_; }
+  const Words& typed() const { return typed_; }
+
+  /// Adds a command that takes --cluster.
+  Options command(Options parent, const std::string& name, const std::string& help, const std::string& example,
+                  Options::Action action);
+  /// Adds what every submitting command takes.
+  void add_submit_options(Options& command);
+
+  // For actions.
+  /// The folder of the cluster to use, or empty for an embedded one.
+  std::string cluster() const;
+  SubmitOptions submit_options() const;
+
+ private:
+  Words typed_;
+  Options root_;
+  std::string cluster_;
+  SubmitOptions submit_;
+};
+
+// Each is defined in commands/.
+void add_job_commands(Cli& cli);
+void add_run_commands(Cli& cli);
+void add_application_commands(Cli& cli);
+void add_log_commands(Cli& cli);
+void add_queue_commands(Cli& cli);
+void add_simulate_command(Cli& cli);
+void add_node_commands(Cli& cli);
+void add_cluster_commands(Cli& cli);
+void add_daemon_commands(Cli& cli);
 
 }  // namespace heddle::client

@@ -35,7 +35,7 @@ ClusterDirectory ClusterDirectory::open(const std::string& path) {
 }
 
 File ClusterDirectory::create() const {
-  make_directories(path_);
+  make_directories(path_, ::geteuid() == 0 ? 0755 : 0700);
   File lock(path_, O_RDONLY | O_DIRECTORY);
   if (::flock(lock.fd(), LOCK_EX) != 0) throw_errno("cannot lock {}", path_);
   if (path_exists(authority_file())) return lock;
@@ -58,10 +58,14 @@ void ClusterDirectory::enrol(const std::string& daemon) const {
   store(folder + "/certificate.pem", keys.certificate);
 }
 
-std::string ClusterDirectory::local_address() const { return rm::local_address(folder_of(resourcemanager)); }
+std::string ClusterDirectory::local_address() const { return rm::local_address(path_); }
+
+std::string ClusterDirectory::socket() const { return rm::socket_in(path_); }
 
 Config ClusterDirectory::config() const {
-  return path_exists(config_file()) ? Config::parse(read_file(config_file()), config_file()) : Config();
+  auto config = path_exists(config_file()) ? Config::parse(read_file(config_file()), config_file()) : Config();
+  config.security.allow_root = true;
+  return config;
 }
 
 std::string ClusterDirectory::secret() const { return read_file(folder_of(resourcemanager) + "/secret"); }

@@ -32,6 +32,7 @@ class ClusterDirectory {
   std::string config_file() const { return path_ + "/config.yaml"; }
   /// Holds the ResourceManager's TCP address while the cluster is up.
   std::string address_file() const { return folder_of(rpc::resourcemanager_name) + "/address"; }
+  std::string socket() const;
   std::string local_address() const;
 
   Config config() const;

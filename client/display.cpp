@@ -245,26 +245,6 @@ void print(std::string_view text, int fd) {
   }
 }
 
-void copy_logs(Applications& applications, const std::string& id, int fd) {
-  const auto listing = applications.list_logs(id);
-  for (const auto& file : listing.files) {
-    print(printable(
-              fmt::format("==> {} {} on {} <==", file.container_id, to_lower(wire::name_of(file.stream)), file.node)) +
-              "\n",
-          fd);
-    bool open_line = false;
-    for (std::int64_t offset = 0; offset < file.size;) {
-      const auto bytes = applications.read_log(file, offset);
-      if (bytes.empty()) break;
-      print(bytes, fd);
-      offset += std::ssize(bytes);
-      open_line = !bytes.ends_with('\n');
-    }
-    if (open_line) print("\n", fd);
-  }
-  for (const auto& line : listing.missing) say("Some logs are missing: {}\n", printable(line));
-}
-
 void print_json(const json::value& value) { print(json::serialize(value) + "\n"); }
 
 }  // namespace heddle::client

@@ -52,13 +52,17 @@ std::string elapsed(const wire::ApplicationInfo& info);
 std::string table(const std::vector<std::vector<std::string>>& rows);
 /// Throws Interrupted if the reader has gone.
 void print(std::string_view text, int fd = 1);
-/// Each stream of each container, as it is, under a heading.
-void copy_logs(Applications& applications, const std::string& id, int fd);
 /// To stderr. No job is harmed if that fails.
 template <class... Args>
 void say(fmt::format_string<Args...> message, Args&&... args) {
   std::fputs(fmt::format(message, std::forward<Args>(args)...).c_str(), stderr);
 }
 void print_json(const json::value& value);
+template <class Item>
+void print_json_list(const std::vector<Item>& items) {
+  json::array all;
+  for (const auto& item : items) all.push_back(to_json(item));
+  print_json(all);
+}
 
 }  // namespace heddle::client

@@ -56,14 +56,15 @@ EmbeddedCluster::EmbeddedCluster(Config config) {
   capacity.memory = config.nodes.memory.value_or(capacity.memory);
   // The node cannot fail apart from its ResourceManager, and Ctrl-Z stops both for any time.
   config.nodes.timeout = 24h * 365;
+  config.security.allow_root = true;
   const auto secret = random_bytes(32);
-  nm::Options node{embedded_node, capacity, config.nodes.stop_grace, folder(),
-                   folder_.history.applications_directory()};
+  nm::Options node{embedded_node, capacity, config, folder(), folder_.history.applications_directory()};
   node.traits = config.nodes.traits_of(embedded_node);
   node.resourcemanager = {address()};
   node.resourcemanager_for_masters = address();
   node.token = rpc::make_token(secret, {rpc::Role::node, embedded_node});
-  resourcemanager_.emplace(loop_, rm::Options{std::move(config), folder(), false, secret, folder_.id.cluster_epoch});
+  resourcemanager_.emplace(loop_, rm::Options{std::move(config), folder(), rm::socket_in(folder()), false, secret,
+                                              folder_.id.cluster_epoch});
   nodemanager_.emplace(loop_, std::move(node));
   thread_ = std::thread([this] { serve(); });
 }

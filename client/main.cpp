@@ -26,7 +26,7 @@ std::optional<int> run_internal(const std::vector<std::string>& words) {
       if (const auto code = run_internal(own)) return *code;
       auto command_line = own;
       command_line.insert(command_line.begin(), "heddle");
-      return client::run_cli(command_line);
+      return client::Cli(command_line).run();
     });
   }
   if (words[0] == mr::master_command) return mr::run_master();
@@ -60,7 +60,7 @@ int main(int argc, char** argv) {
   try {
     const std::vector<std::string> arguments(argv, argv + argc);
     const auto code = run_internal({arguments.begin() + std::min(argc, 1), arguments.end()});
-    return code ? *code : client::run_cli(arguments);
+    return code ? *code : client::Cli(arguments).run();
   } catch (const client::Interrupted& interrupted) {
     return interrupted.exit_code;
   } catch (const std::exception& exception) {

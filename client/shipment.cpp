@@ -10,6 +10,7 @@
 #include "common/units.h"
 #include "mrruntime/job/files.h"
 #include "thrift/launch_spec.h"
+#include "wire/staging.h"
 
 namespace heddle::client {
 namespace {
@@ -132,7 +133,7 @@ void Shipment::stage(Cluster& cluster, const std::string& application_id) const 
         throw Error(Code::invalid, "{} changed while it was being shipped. Try again.", item.path);
       }
       piece.offset =
-          cluster.call(wire::client_protocol::stage_file, piece, {poll_deadline, std::move(bytes)}).response.offset;
+          cluster.call(wire::staging_protocol::stage_file, piece, {poll_deadline, std::move(bytes)}).response.offset;
     } while (piece.offset < piece.size);
   }
 }

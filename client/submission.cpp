@@ -1,5 +1,6 @@
 #include "client/submission.h"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,9 +23,20 @@ Environment submitter_environment() {
   return environment;
 }
 
+/// Reading it means setting it, so this is done before any thread runs.
+std::int32_t own_umask() {
+  static const mode_t mask = [] {
+    const auto found = ::umask(0);
+    ::umask(found);
+    return found;
+  }();
+  return static_cast<std::int32_t>(mask);
+}
+
 }  // namespace
 
 Submission::Submission(SubmitOptions options) : options_(std::move(options)) {
+  own_umask();
   if (!options_.cluster.empty()) {
     if (!options_.config.empty()) {
       throw Error(Code::invalid,
@@ -99,6 +111,8 @@ void Submission::submit(wire::Submission submission, const Shipment& shipment) {
   if (!options_.queue.empty()) submission.queue = options_.queue;
   if (!options_.name.empty()) submission.name = options_.name;
   submission.priority = options_.priority;
+  submission.after = options_.after;
+  submission.umask = own_umask();
   submission.files = shipment.files();
   submission.master.environment = submitter_environment();
   shipment.stage(*cluster_, id());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace heddle::client {
 
@@ -11,6 +12,7 @@ struct SubmitOptions {
   std::string queue;
   std::string name;
   int priority = 0;
+  std::vector<std::string> after;
   bool detach = false;
   bool quiet = false;
 };

@@ -45,7 +45,8 @@ void read_traits(const Yaml& yaml, NodeTraits& traits) {
 }
 
 void read_nodes(const Yaml& yaml, Config::Nodes& nodes) {
-  yaml.expect_keys({"cpus", "memory", "timeout", "stop_grace", "rack", "labels", "resources", "by_name"});
+  yaml.expect_keys({"cpus", "memory", "timeout", "stop_grace", "cgroups", "max_processes", "cache_size",
+                    "min_free_disk", "rack", "labels", "resources", "by_name"});
   read_traits(yaml, nodes.traits);
   if (const auto by_name = yaml.find("by_name")) {
     for (const auto& [name, node] : by_name->entries()) {
@@ -56,6 +57,10 @@ void read_nodes(const Yaml& yaml, Config::Nodes& nodes) {
   yaml.read("cpus", nodes.millicores, parse_millicores);
   yaml.read("memory", nodes.memory, parse_memory);
   yaml.read("stop_grace", nodes.stop_grace, parse_duration);
+  yaml.read("cgroups", nodes.cgroups, parse_bool);
+  yaml.read("max_processes", nodes.max_processes, integer_in(16, 4'000'000));
+  yaml.read("cache_size", nodes.cache_size, parse_bytes);
+  yaml.read("min_free_disk", nodes.min_free_disk, parse_bytes);
   yaml.read("timeout", nodes.timeout, [](std::string_view text) {
     const auto timeout = parse_duration(text);
     if (timeout < 1s) throw Error(Code::invalid, "'{}' would lose healthy nodes. Give at least 1s.", text);
@@ -69,16 +74,53 @@ void read_applications(const Yaml& yaml, Config::Applications& applications) {
   yaml.read("history", applications.history, integer_in(1, 10'000'000));
 }
 
+std::int64_t parse_room(std::string_view text) {
+  const auto bytes = parse_bytes(text);
+  if (bytes < 64 * kib) throw Error(Code::invalid, "'{}' is too little. Give at least 64K, with its unit.", text);
+  return bytes;
+}
+
+void read_logs(const Yaml& yaml, Config::Logs& logs) {
+  yaml.expect_keys({"container_size", "node_size", "keep"});
+  yaml.read("container_size", logs.container_size, parse_room);
+  yaml.read("node_size", logs.node_size, parse_room);
+  yaml.read("keep", logs.keep, parse_duration);
+}
+
+void read_limits(const Yaml& yaml, Config::Limits& limits) {
+  yaml.expect_keys({"connections", "requests_per_second", "applications", "staged_bytes"});
+  yaml.read("connections", limits.connections, integer_in(4, 1'000'000));
+  yaml.read("requests_per_second", limits.requests_per_second, integer_in(1, 1'000'000'000));
+  yaml.read("applications", limits.applications, integer_in(1, 10'000'000));
+  yaml.read("staged_bytes", limits.staged_bytes, parse_room);
+}
+
+void read_security(const Yaml& yaml, Config::Security& security) {
+  yaml.expect_keys({"admins", "allow_root", "min_uid", "certificate_lifetime"});
+  if (const auto admins = yaml.find("admins")) security.admins = read_accounts(*admins);
+  yaml.read("allow_root", security.allow_root, parse_bool);
+  yaml.read("min_uid", security.min_uid, integer_in(1, 2'000'000'000));
+  yaml.read("certificate_lifetime", security.certificate_lifetime, [](std::string_view text) {
+    const auto lifetime = parse_duration(text);
+    if (lifetime < 3s) throw Error(Code::invalid, "'{}' leaves no time to renew one. Give at least 3s.", text);
+    return lifetime;
+  });
+}
+
 }  // namespace
 
 Config Config::parse(const std::string& text, const std::string& file) {
   const auto yaml = Yaml::parse(text, file);
-  yaml.expect_keys({"nodes", "applications", "queues", "mappings", "preemption", "placement", "masters"});
+  yaml.expect_keys({"nodes", "applications", "logs", "limits", "security", "queues", "mappings", "preemption",
+                    "placement", "masters"});
   Config config;
   config.text = text;
   config.policy = Policy::read(yaml);
   if (const auto nodes = yaml.find("nodes")) read_nodes(*nodes, config.nodes);
   if (const auto applications = yaml.find("applications")) read_applications(*applications, config.applications);
+  if (const auto logs = yaml.find("logs")) read_logs(*logs, config.logs);
+  if (const auto limits = yaml.find("limits")) read_limits(*limits, config.limits);
+  if (const auto security = yaml.find("security")) read_security(*security, config.security);
   return config;
 }
 

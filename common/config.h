@@ -9,6 +9,7 @@
 
 #include "common/clock.h"
 #include "common/policy.h"
+#include "common/units.h"
 
 namespace heddle {
 
@@ -26,6 +27,10 @@ struct Config {
     std::optional<std::int64_t> memory;      ///< Detected if absent.
     Duration timeout = 10s;                  ///< A node that is silent for this long is lost.
     Duration stop_grace = 2s;                ///< From SIGTERM to SIGKILL.
+    bool cgroups = true;                     ///< Use them where they can be used.
+    std::int64_t max_processes = 4096;       ///< In one container, threads included.
+    std::int64_t cache_size = 10 * gib;      ///< Shipped files that no running application needs.
+    std::int64_t min_free_disk = 256 * mib;  ///< With less, a node takes no new containers.
     NodeTraits traits;
     std::map<std::string, NodeTraits> by_name;
 
@@ -38,6 +43,27 @@ struct Config {
     std::int64_t attempts = 3;      ///< Masters started for one application.
     std::int64_t history = 10'000;  ///< Finished applications kept.
   } applications;
+
+  struct Logs {
+    std::int64_t container_size = 256 * mib;  ///< For each of a container's two streams.
+    std::int64_t node_size = 10 * gib;
+    Duration keep = 24h * 14;
+  } logs;
+
+  /// For each user.
+  struct Limits {
+    std::int64_t connections = 1000;
+    std::int64_t requests_per_second = 5000;
+    std::int64_t applications = 10'000;  ///< That have not ended.
+    std::int64_t staged_bytes = 20 * gib;
+  } limits;
+
+  struct Security {
+    std::vector<std::string> admins;  ///< As Account::is_among reads them.
+    bool allow_root = false;          ///< Root's jobs run as root.
+    std::int64_t min_uid = 1000;      ///< Accounts below it are the system's, and run no containers.
+    Duration certificate_lifetime = 24h * 7;
+  } security;
 
   Policy policy;
   std::string text;  ///< What all this was read from.

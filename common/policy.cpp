@@ -65,13 +65,6 @@ void read_quota(const Yaml& queue, std::string_view key, Quota& quota) {
   }
 }
 
-std::vector<std::string> read_names(const Yaml& yaml) {
-  if (yaml.is_scalar()) return {yaml.text()};
-  std::vector<std::string> names;
-  for (const auto& item : yaml.items()) names.push_back(item.text());
-  return names;
-}
-
 QueueConfig read_queue(const Yaml& yaml, const QueueConfig& parent) {
   yaml.expect_keys({"name", "guarantee", "cap", "weight", "max_running", "preemptible", "order", "user_cap",
                     "user_max_running", "submit", "admins", "queues"});
@@ -92,9 +85,9 @@ QueueConfig read_queue(const Yaml& yaml, const QueueConfig& parent) {
   yaml.read("user_max_running", queue.user_max_running, parse_count);
   yaml.read("preemptible", queue.preemptible, parse_bool);
   yaml.read("order", queue.fifo, either("fair", "fifo"));
-  if (const auto submit = yaml.find("submit")) queue.submit = read_names(*submit);
+  if (const auto submit = yaml.find("submit")) queue.submit = read_accounts(*submit);
   if (const auto admins = yaml.find("admins")) {
-    for (auto& admin : read_names(*admins)) queue.admins.push_back(std::move(admin));
+    for (auto& admin : read_accounts(*admins)) queue.admins.push_back(std::move(admin));
   }
   return queue;
 }
@@ -161,8 +154,6 @@ Policy::Mapping read_mapping(const Yaml& yaml, const Policy& policy) {
           queue->as([&](const std::string& name) { return policy.leaf_named(name).name; })};
 }
 
-std::string last_part(const std::string& name) { return name.substr(name.rfind('.') + 1); }
-
 std::string some_of(std::vector<std::string> names) {
   constexpr std::size_t most = 12;
   const bool more = names.size() > most;
@@ -175,6 +166,15 @@ bool may_submit(const Account& account, const QueueConfig& queue) {
 }
 
 }  // namespace
+
+std::vector<std::string> read_accounts(const Yaml& yaml) {
+  if (yaml.is_scalar()) return {yaml.text()};
+  std::vector<std::string> names;
+  for (const auto& item : yaml.items()) names.push_back(item.text());
+  return names;
+}
+
+std::string last_part(const std::string& queue) { return queue.substr(queue.rfind('.') + 1); }
 
 bool is_plain_word(std::string_view text) {
   constexpr std::size_t longest = 64;

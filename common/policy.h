@@ -92,6 +92,11 @@ struct Policy {
   bool mentions_groups() const;
 };
 
+/// "vision" for "research.vision".
+std::string last_part(const std::string& queue);
+/// A list, or one entry, for Account::is_among.
+std::vector<std::string> read_accounts(const Yaml& yaml);
+
 /// Letters, digits, '-' and '_': the names of queues, labels and resources.
 bool is_plain_word(std::string_view text);
 std::string parse_plain_word(std::string_view text);

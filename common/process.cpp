@@ -68,6 +68,7 @@ class Launcher {
 
   /// Runs in the parent's memory, so it allocates nothing. Returns only on failure.
   [[gnu::no_sanitize_address]] void exec() {
+    if (command_.user && command_.user->uid != ::geteuid() && !become(*command_.user)) return;
     if (!command_.directory.empty() && ::chdir(command_.directory.c_str()) != 0) return;
     entered_ = true;
     if (command_.ties == Command::Ties::own_session) ::setsid();

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "common/accounts.h"
+
 namespace heddle {
 
 class EventLoop;
@@ -32,6 +34,8 @@ struct Command {
     /// Leads a session, out of reach of the terminal's signals.
     own_session,
   } ties = Ties::same_group;
+  /// The child becomes this user for good, before it enters `directory`. Only root can name another.
+  std::optional<UnixAccount> user;
 };
 
 struct ExitStatus {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "common/text.h"
 #include "thrift/codec.h"
 #include "thrift/launch_spec.h"
 
@@ -20,6 +21,17 @@ Environment inherited_environment() {
   return inherited;
 }
 
+void name_devices(const NodeTraits& traits, const wire::Grant& grant, Environment& environment) {
+  // An empty list matters too: it keeps a container away from the GPUs that are others'.
+  for (const auto& [resource, all] : traits.devices) {
+    const auto ids = grant.devices.contains(resource) ? join(grant.devices.at(resource), ",") : "";
+    std::string name;
+    for (const unsigned char c : resource) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+    environment[fmt::format("HEDDLE_{}_DEVICES", name)] = ids;
+    if (resource == "gpu") environment["CUDA_VISIBLE_DEVICES"] = ids;
+  }
+}
+
 wire::ContainerExit stopped() {
   wire::ContainerExit exit;
   exit.reason = Reason::STOPPED;
@@ -31,23 +43,22 @@ wire::ContainerExit stopped() {
 
 Folders Folders::make(const std::string& directory, bool is_new) {
   // Some file systems take half a millisecond to remove a folder, and an embedded job takes ten in all.
-  if (is_new) return {directory + "/cache-", directory + "/tmp-", directory + "/shuffle-"};
-  Folders folders{directory + "/cache/", directory + "/tmp/", directory + "/shuffle/"};
-  for (const auto& folder : {folders.cache, folders.scratch, folders.shuffle}) {
+  if (is_new) return {directory + "/cache-", directory + "/tmp-", directory + "/shuffle-", directory};
+  Folders folders{directory + "/cache/", directory + "/tmp/", directory + "/shuffle/", directory};
+  for (const auto& folder : {folders.scratch, folders.shuffle}) {
     remove_tree(absolute_path(folder));
     make_directory(folder);
   }
   return folders;
 }
 
-Containers::Containers(EventLoop& loop, rpc::Client& resourcemanager, const LogFiles& logs, Options options,
-                       Events events)
+Containers::Containers(EventLoop& loop, rpc::Client& resourcemanager, LogService& logs, Options options, Events events)
     : loop_(loop),
       logs_(logs),
       options_(std::move(options)),
       events_(std::move(events)),
       base_environment_(inherited_environment()),
-      cache_(loop, resourcemanager, options_.folders.cache),
+      cache_(loop, resourcemanager, options_.folders.cache, options_.config.nodes.cache_size),
       preparing_(loop, 1),
       removing_(loop, 1) {}
 
@@ -62,6 +73,8 @@ void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, s
   auto& container = containers_[id];
   container.grant = grant;
   container.spec = spec;
+  container.user = own_account();
+  name_devices(options_.traits, grant, container.spec.environment);
   auto& environment = container.environment = options_.node;
   environment.container_id = grant.container_id;
   environment.token = std::move(token);
@@ -72,8 +85,9 @@ void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, s
   environment.files_directory = environment.scratch_directory + (spec.use_node_binary ? "" : "/work");
   environment.shuffle_directory = options_.folders.shuffle + id.application.str();
 
+  logs_.on_accepted(id);
   events_.on_started(id, 0, grant.is_master);
-  cache_.fetch(id.application.str(), grant.user, spec.files,
+  cache_.fetch(id.application.str(), container.user, spec.files,
                container.lifetime.guard(
                    [this, id](const std::optional<Error>& error) { error ? fail(id, *error) : prepare(id); }));
 }
@@ -82,7 +96,7 @@ void Containers::prepare(const ContainerId& id) {
   auto& container = containers_.at(id);
   container.preparing = true;
   std::map<std::string, std::string> links;
-  for (const auto& file : container.spec.files) links[file.name] = cache_.path_of(container.grant.user, file);
+  for (const auto& file : container.spec.files) links[file.name] = cache_.path_of(container.user, file);
   const auto directory = std::make_shared<std::string>(container.spec.directory);
   preparing_.run(
       [environment = container.environment, links = std::move(links), directory] {
@@ -111,11 +125,11 @@ void Containers::launch(const ContainerId& id) {
   environment["TMPDIR"] = container.environment.scratch_directory;
   environment["PWD"] = container.spec.directory;
   container.environment.write(environment);
-  const ShepherdOptions options{logs_.prefix(id), options_.stop_grace, container.spec.use_node_binary,
-                                container.spec.command};
+  const ShepherdOptions options{logs_.options_for(container.grant, container.spec), options_.config.nodes.stop_grace,
+                                container.spec.use_node_binary, container.spec.command};
   ContainerProcess::Events events{
       [this, id, is_master = container.grant.is_master](pid_t pid) { events_.on_started(id, pid, is_master); },
-      [this, id] { events_.on_output(id); }, [this, id](wire::ContainerExit exit) { end(id, std::move(exit)); }};
+      [this, id] { logs_.on_output(id); }, [this, id](wire::ContainerExit exit) { end(id, std::move(exit)); }};
   try {
     container.process = std::make_unique<ContainerProcess>(loop_, options, std::move(environment),
                                                            container.spec.directory, std::move(events));
@@ -138,7 +152,7 @@ void Containers::stop(const ContainerId& id) {
   if (found == containers_.end()) {
     const bool never_started =
         finished_.contains(id.application) || applications_[id.application].spent.insert(id).second;
-    if (never_started) events_.on_ended(id, stopped());
+    if (never_started) report_end(id, stopped());
     return;
   }
   auto& container = found->second;
@@ -153,13 +167,19 @@ void Containers::end(const ContainerId& id, wire::ContainerExit exit) {
     exit.reason = Reason::STOPPED;
     exit.message = stopped().message;
   }
-  events_.on_ended(entry.key(), std::move(exit));
+  report_end(entry.key(), std::move(exit));
   removing_.run([folder = entry.mapped().environment.scratch_directory] { remove_tree(folder); },
                 [this, application = entry.key().application](const std::optional<Error>& error) {
                   log::warn_on_error(error);
                   --applications_.at(application).busy;
                   clean_if_idle(application);
                 });
+}
+
+void Containers::report_end(const ContainerId& id, wire::ContainerExit exit) {
+  exit.container_id = id.str();
+  logs_.on_ended(exit);
+  events_.on_ended(id, std::move(exit));
 }
 
 void Containers::finish(const ApplicationId& id) {

@@ -10,7 +10,7 @@
 #include "common/ids.h"
 #include "nodemanager/container_process.h"
 #include "nodemanager/file_cache.h"
-#include "nodemanager/log_files.h"
+#include "nodemanager/log_service.h"
 #include "thrift/container_environment.h"
 
 namespace heddle::nm {
@@ -20,6 +20,8 @@ struct Folders {
   std::string cache;
   std::string scratch;
   std::string shuffle;
+  /// A folder that every container can enter, for the node's sockets and the CA.
+  std::string shared;
 
   /// Removes whatever an earlier NodeManager left, unless `directory` was made for this one.
   static Folders make(const std::string& directory, bool is_new);
@@ -29,19 +31,19 @@ class Containers {
  public:
   struct Options {
     Folders folders;
-    Duration stop_grace;
+    Config config;
+    NodeTraits traits;
     /// The fields that are the same for every container.
     rpc::ContainerEnvironment node;
   };
   struct Events {
     /// With pid 0 once accepted, and again once the process runs.
     std::function<void(const ContainerId&, pid_t, bool is_master)> on_started;
-    std::function<void(const ContainerId&)> on_output;
     std::function<void(const ContainerId&, wire::ContainerExit)> on_ended;
     std::function<void(const ApplicationId&)> on_cleaned;
   };
 
-  Containers(EventLoop& loop, rpc::Client& resourcemanager, const LogFiles& logs, Options options, Events events);
+  Containers(EventLoop& loop, rpc::Client& resourcemanager, LogService& logs, Options options, Events events);
 
   /// The grant must have been checked. Does nothing for a container that was started or stopped before.
   void start(const wire::Grant& grant, const wire::LaunchSpec& spec, std::string token);
@@ -52,12 +54,14 @@ class Containers {
   void forget(const ApplicationId& id) { finished_.erase(id); }
   /// Stops every container and removes every application's files, then calls `done`.
   void clear(std::function<void()> done);
-  bool is_running(const ContainerId& id) const { return containers_.contains(id); }
+  /// How containers are limited here, such as "cgroup v2".
+  std::string isolation() const { return "none"; }
 
  private:
   struct Container {
     wire::Grant grant;
     wire::LaunchSpec spec;
+    UnixAccount user;
     rpc::ContainerEnvironment environment;
     bool stopping = false;
     bool preparing = false;  ///< Its folder is being made, so it cannot end yet.
@@ -71,6 +75,7 @@ class Containers {
     bool cleaning = false;
   };
 
+  void report_end(const ContainerId& id, wire::ContainerExit exit);
   void prepare(const ContainerId& id);
   void launch(const ContainerId& id);
   void fail(const ContainerId& id, const Error& error);
@@ -78,7 +83,7 @@ class Containers {
   void clean_if_idle(const ApplicationId& id);
 
   EventLoop& loop_;
-  const LogFiles& logs_;
+  LogService& logs_;
   Options options_;
   Events events_;
   Environment base_environment_;

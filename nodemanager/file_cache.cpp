@@ -2,7 +2,7 @@
 
 #include "common/log.h"
 #include "common/text.h"
-#include "wire/node.h"
+#include "wire/staging.h"
 
 namespace heddle::nm {
 namespace {
@@ -12,14 +12,19 @@ std::string packed_path(const std::string& path) { return path + ".packed"; }
 }  // namespace
 
 // One thread, so that the writes and the removal of a file happen in the order asked.
-FileCache::FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string prefix)
-    : loop_(loop), resourcemanager_(resourcemanager), prefix_(std::move(prefix)), disk_(loop, 1) {}
-
-std::string FileCache::path_of(const std::string& user, const wire::StagedFile& file) const {
-  return fmt::format("{}{}-{}{}", prefix_, to_hex(user), file.hash, file.kind == wire::FileKind::ARCHIVE ? ".d" : "");
+FileCache::FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string prefix, std::int64_t /*size_limit*/)
+    : loop_(loop), resourcemanager_(resourcemanager), prefix_(std::move(prefix)), disk_(loop, 1) {
+  if (!prefix_.ends_with('/')) return;
+  remove_tree(absolute_path(prefix_));
+  make_directory(prefix_);
 }
 
-void FileCache::fetch(const std::string& application, const std::string& user,
+std::string FileCache::path_of(const UnixAccount& user, const wire::StagedFile& file) const {
+  return fmt::format("{}{}-{}{}", prefix_, to_hex(user.name), file.hash,
+                     file.kind == wire::FileKind::ARCHIVE ? ".d" : "");
+}
+
+void FileCache::fetch(const std::string& application, const UnixAccount& user,
                       const std::vector<wire::StagedFile>& files, const Done& done) {
   const auto awaited = std::make_shared<std::size_t>(files.size() + 1);
   const auto one_less = [awaited, done](const std::optional<Error>& error) {
@@ -45,7 +50,7 @@ void FileCache::download(Entry& entry, std::int64_t offset) {
   request.application_id = *entry.applications.begin();
   request.hash = entry.file.hash;
   request.offset = offset;
-  resourcemanager_.call(wire::node_protocol::read_staged, request, {},
+  resourcemanager_.call(wire::staging_protocol::read_staged, request, {},
                         entry.lifetime.guard([this, &entry, request](auto& result) {
                           if (!result.error) return store(entry, request.offset, std::move(result.attachment.bytes));
                           // The application that we asked for may have ended, while another still waits for the file.

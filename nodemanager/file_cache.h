@@ -23,13 +23,13 @@ class FileCache {
   /// An error of Code::invalid is the file's own fault, and would recur on any node.
   using Done = std::function<void(const std::optional<Error>&)>;
 
-  /// Each file's path starts with `prefix`.
-  FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string prefix);
+  /// Each file's path starts with `prefix`. One that ends in a slash is a folder that is the cache's alone.
+  FileCache(EventLoop& loop, rpc::Client& resourcemanager, std::string prefix, std::int64_t size_limit);
 
   /// Calls `done` once every one of `files` is at its path_of(), or one cannot be. That may be at once.
-  void fetch(const std::string& application, const std::string& user, const std::vector<wire::StagedFile>& files,
+  void fetch(const std::string& application, const UnixAccount& user, const std::vector<wire::StagedFile>& files,
              const Done& done);
-  std::string path_of(const std::string& user, const wire::StagedFile& file) const;
+  std::string path_of(const UnixAccount& user, const wire::StagedFile& file) const;
   /// Removes the files that only this application used, then calls `done`.
   void release(const std::string& application, const std::function<void()>& done);
 

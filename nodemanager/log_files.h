@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/ids.h"
-#include "wire/types_types.h"
+#include "wire/logs_types.h"
 
 namespace heddle::nm {
 

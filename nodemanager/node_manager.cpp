@@ -50,15 +50,12 @@ class NodeManager::Shell {
         server_(loop, std::bind_front(&ContainerKey::authenticate, &key_)),
         shuffle_(folders_.shuffle, std::bind_front(&ContainerKey::authenticate, &key_)),
         relay_(loop, server_),
-        logs_(options_.log_directory),
-        log_polls_(loop),
-        log_reader_(loop, 1),
+        logs_(loop, server_, options_.name, options_.log_directory, options_.config.logs),
         resourcemanager_(loop, options_.resourcemanager, options_.token),
-        containers_(loop, resourcemanager_, logs_, {folders_, options_.stop_grace, listen_locally()},
+        containers_(loop, resourcemanager_, logs_, {folders_, options_.config, options_.traits, listen_locally()},
                     container_events()),
         link_(loop, resourcemanager_, offer(), link_events()) {
     serve_masters();
-    serve_logs();
     shuffle_.start();
     link_.join();
   }
@@ -71,8 +68,8 @@ class NodeManager::Shell {
  private:
   rpc::ContainerEnvironment listen_locally() {
     local_.node_name = options_.name;
-    local_.node_address = server_.listen_unix(options_.directory + "/node.socket");
-    local_.shuffle_address = shuffle_.server().listen_unix(options_.directory + "/shuffle.socket");
+    local_.node_address = server_.listen_unix(folders_.shared + "/node.socket");
+    local_.shuffle_address = shuffle_.server().listen_unix(folders_.shared + "/shuffle.socket");
     local_.resourcemanager_address = options_.resourcemanager_for_masters;
     local_.authority = options_.resourcemanager.authority;
     local_.embedded = !options_.tcp;
@@ -103,12 +100,9 @@ class NodeManager::Shell {
               start.pid = pid;
               link_.report_start(start, pid != 0);
             },
-            [this](const ContainerId& id) { log_polls_.wake(id); },
             [this](const ContainerId& id, wire::ContainerExit exit) {
-              exit.container_id = id.str();
               link_.report_exit(std::move(exit));
               relay_.forget(id);
-              log_polls_.wake(id);
             },
             [this](const ApplicationId& id) { link_.report_cleaned(id.str()); }};
   }
@@ -133,22 +127,13 @@ class NodeManager::Shell {
     for (const auto& text : commands.forgotten) {
       const auto id = ApplicationId::parse(text);
       containers_.forget(id);
-      log_reader_.run([this, id] { logs_.remove(id); }, log::warn_on_error);
+      logs_.forget(id);
     }
   }
 
   void start(const wire::Grant& grant, const wire::LaunchSpec& spec) {
     const rpc::Identity identity{grant.is_master ? Role::master : Role::container, grant.container_id, grant.user};
-    auto with_devices = spec;
-    // An empty list matters too: it keeps a container away from the GPUs that are others'.
-    for (const auto& [resource, all] : options_.traits.devices) {
-      const auto ids = grant.devices.contains(resource) ? join(grant.devices.at(resource), ",") : "";
-      std::string name;
-      for (const unsigned char c : resource) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
-      with_devices.environment[fmt::format("HEDDLE_{}_DEVICES", name)] = ids;
-      if (resource == "gpu") with_devices.environment["CUDA_VISIBLE_DEVICES"] = ids;
-    }
-    containers_.start(grant, with_devices, rpc::make_token(key_.get(), identity));
+    containers_.start(grant, spec, rpc::make_token(key_.get(), identity));
   }
 
   void serve_masters() {
@@ -167,44 +152,6 @@ class NodeManager::Shell {
     });
   }
 
-  void serve_logs() {
-    server_.on(wire::container_protocol::list_logs, {Role::resourcemanager}, [this](auto& call) {
-      const auto listing = std::make_shared<wire::LogListing>();
-      log_reader_.run(
-          [this, listing, id = ApplicationId::parse(call.request.application_id)] {
-            *listing = logs_.list(id, options_.name);
-          },
-          [listing, reply = call.reply](const std::optional<Error>& error) {
-            error ? reply.fail(*error) : reply(*listing);
-          });
-    });
-    server_.on(wire::container_protocol::read_log, {Role::resourcemanager}, [this](auto& call) {
-      read_log(call.request, call.reply, Clock::now() + rpc::wait_limit(call.request.wait_millis));
-    });
-  }
-
-  /// Waits before it reads, so that output which comes during the read cannot go unnoticed.
-  void read_log(const wire::ReadLogRequest& request, const rpc::Reply<wire::LogChunk>& reply, TimePoint until) {
-    const auto id = ContainerId::parse(request.container_id);
-    const bool ended = !containers_.is_running(id);
-    const bool last_try = ended || Clock::now() >= until;
-    if (!last_try) {
-      log_polls_.park(id, until - Clock::now(), [=, this, parked = false](bool must) mutable {
-        if (!std::exchange(parked, true) && !must) return false;
-        log_reader_.run([] {}, [=, this](const auto&) { reply.waiting() ? read_log(request, reply, until) : void(); });
-        return true;
-      });
-    }
-    const auto bytes = std::make_shared<std::string>();
-    log_reader_.run([this, request, bytes] { *bytes = logs_.read(request); },
-                    [=](const std::optional<Error>& error) {
-                      if (error) return reply.fail(*error);
-                      wire::LogChunk chunk;
-                      chunk.ended = ended && bytes->size() < rpc::max_attachment_size;
-                      if (last_try || !bytes->empty()) reply(chunk, {std::move(*bytes)});
-                    });
-  }
-
   Options options_;
   Folders folders_;
   ContainerKey key_;
@@ -212,9 +159,7 @@ class NodeManager::Shell {
   rpc::Server server_;
   ShuffleService shuffle_;
   Relay relay_;
-  LogFiles logs_;
-  rpc::LongPolls<ContainerId> log_polls_;
-  Workers log_reader_;
+  LogService logs_;
   rpc::Client resourcemanager_;
   Containers containers_;
   Link link_;

@@ -16,7 +16,7 @@ namespace heddle::nm {
 struct Options {
   std::string name;
   Resources capacity;
-  Duration stop_grace{};
+  Config config;
   /// Holds its sockets and its containers' files.
   std::string directory;
   std::string log_directory;

@@ -31,24 +31,13 @@ void kill_children() {
   }
 }
 
-/// One of the command's two output streams. Its file is made on the first byte.
-struct Output {
-  Fd pipe;
-  std::string path;
-  File file;
-  std::string tail;
-};
-
 class Shepherd {
  public:
   Shepherd(const ShepherdOptions& options, pid_t command, const sigset_t& signals, Fd out, Fd err)
       : grace_(options.grace),
         command_(command),
         signals_(::signalfd(-1, &signals, SFD_CLOEXEC)),
-        outputs_{Output{std::move(out), options.log_prefix + ".stdout"},
-                 Output{std::move(err), options.log_prefix + ".stderr"}} {
-    for (const auto& output : outputs_) ::fcntl(output.pipe.get(), F_SETFL, O_NONBLOCK);
-  }
+        log_(options.log, std::move(out), std::move(err), [] { tell({}, MSG_DONTWAIT); }) {}
 
   Notice watch() {
     while (!command_has_ended()) wait_for_news();
@@ -60,16 +49,14 @@ class Shepherd {
       kill_children();
       ::waitpid(-1, nullptr, 0);
     }
-    for (auto& output : outputs_) {
-      while (copy_some(output)) {
-      }
-    }
+    log_.finish();
+    ending_.log_error = log_.error();
     rusage usage{};
     ::getrusage(RUSAGE_CHILDREN, &usage);
     ending_.peak_memory = std::int64_t{usage.ru_maxrss} * 1024;
     ending_.cpu_micros =
         (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1'000'000 + usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
-    ending_.tail_size = outputs_[1].tail.copy(ending_.stderr_tail.data(), ending_.stderr_tail.size());
+    ending_.tail_size = log_.stderr_tail().copy(ending_.stderr_tail.data(), ending_.stderr_tail.size());
     return ending_;
   }
 
@@ -85,22 +72,21 @@ class Shepherd {
   }
 
   void wait_for_news() {
-    std::array<pollfd, 4> watched = {{{outputs_[0].pipe.get(), POLLIN},
-                                      {outputs_[1].pipe.get(), POLLIN},
-                                      {signals_.get(), POLLIN},
-                                      {stopping_ ? -1 : shepherd_control_fd, POLLIN}}};
-    const auto timeout = kill_at_ ? std::max<std::int64_t>(to_millis(*kill_at_ - Clock::now()), 0) : -1;
+    auto watched = log_.watched();
+    watched.insert(watched.begin(), {{signals_.get(), POLLIN}, {stopping_ ? -1 : shepherd_control_fd, POLLIN}});
+    const auto until = std::min(kill_at_.value_or(TimePoint::max()), log_.deadline().value_or(TimePoint::max()));
+    const auto timeout =
+        until == TimePoint::max() ? -1 : std::max<std::int64_t>(to_millis(until - Clock::now()) + 1, 0);
     ::poll(watched.data(), watched.size(), static_cast<int>(timeout));
-    if (timeout == 0) {
+    if (kill_at_ && Clock::now() >= *kill_at_) {
       signal_command(SIGKILL);
       kill_at_.reset();
     }
-    if (watched[0].revents != 0) copy_some(outputs_[0]);
-    if (watched[1].revents != 0) copy_some(outputs_[1]);
+    log_.copy(std::span(watched).subspan(2));
     signalfd_siginfo signal{};
     const bool told =
-        watched[2].revents != 0 && ::read(signals_.get(), &signal, sizeof signal) > 0 && signal.ssi_signo != SIGCHLD;
-    if ((told || watched[3].revents != 0) && !std::exchange(stopping_, true)) {
+        watched[0].revents != 0 && ::read(signals_.get(), &signal, sizeof signal) > 0 && signal.ssi_signo != SIGCHLD;
+    if ((told || watched[1].revents != 0) && !std::exchange(stopping_, true)) {
       signal_command(SIGTERM);
       signal_command(SIGCONT);
       kill_at_ = Clock::now() + grace_;
@@ -112,34 +98,10 @@ class Shepherd {
     if (::getpgid(command_) != command_) ::kill(command_, number);
   }
 
-  /// Returns whether there was anything.
-  bool copy_some(Output& output) {
-    if (!output.pipe) return false;
-    static std::array<char, 65536> buffer;
-    const auto count = ::read(output.pipe.get(), buffer.data(), buffer.size());
-    if (count == 0) output.pipe.reset();
-    if (count <= 0) return false;
-    const std::string_view bytes(buffer.data(), count);
-    output.tail += bytes;
-    output.tail.erase(0, output.tail.size() - std::min(output.tail.size(), ending_.stderr_tail.size()));
-    if (ending_.log_error != 0) return true;
-    try {
-      if (!output.file) {
-        make_directory(parent_path(output.path));
-        output.file = File(output.path, O_WRONLY | O_CREAT | O_EXCL);
-      }
-      output.file.write(bytes);
-      tell({}, MSG_DONTWAIT);
-    } catch (const Error&) {
-      ending_.log_error = errno;
-    }
-    return true;
-  }
-
   Duration grace_;
   pid_t command_;
   Fd signals_;
-  std::array<Output, 2> outputs_;
+  LogWriter log_;
   bool stopping_ = false;
   std::optional<TimePoint> kill_at_;
   Notice ending_{Notice::Kind::ended};
@@ -161,7 +123,7 @@ int execute(const std::vector<std::string>& command) {
 }  // namespace
 
 std::vector<std::string> ShepherdOptions::to_arguments() const {
-  std::vector<std::string> arguments = {log_prefix, std::to_string(to_millis(grace)),
+  std::vector<std::string> arguments = {log.encode(), std::to_string(to_millis(grace)),
                                         use_own_binary ? "heddle" : "exec"};
   arguments.insert(arguments.end(), command.begin(), command.end());
   return arguments;
@@ -169,7 +131,7 @@ std::vector<std::string> ShepherdOptions::to_arguments() const {
 
 ShepherdOptions ShepherdOptions::from_arguments(const std::vector<std::string>& arguments) {
   if (arguments.size() < 4) throw Error(Code::invalid, "only a NodeManager runs this command.");
-  return {arguments[0],
+  return {LogOptions::decode(arguments[0]),
           std::chrono::milliseconds(to_number<std::int64_t>(arguments[1]).value_or(0)),
           arguments[2] == "heddle",
           {arguments.begin() + 3, arguments.end()}};

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "common/clock.h"
+#include "nodemanager/log_writer.h"
 
 namespace heddle::nm {
 
@@ -32,11 +33,11 @@ struct Notice {
   std::int64_t peak_memory = 0;  ///< Of the largest process.
   std::int64_t cpu_micros = 0;
   std::uint32_t tail_size = 0;
-  std::array<char, 4096> stderr_tail{};
+  std::array<char, LogWriter::tail_size> stderr_tail{};
 };
 
 struct ShepherdOptions {
-  std::string log_prefix;  ///< ".stdout" and ".stderr" are added.
+  LogOptions log;
   Duration grace{};
   bool use_own_binary = false;
   std::vector<std::string> command;

@@ -185,6 +185,7 @@ void Core::grant(const scheduler::Grant& decision, Now now) {
   grant.priority = decision.priority;
   if (decision.place != nullptr) grant.place = decision.place->name;
   grant.is_master = scheduled.is_master;
+  grant.umask = application.record.submission.umask;
   grant.registration = node.registration;
   rpc::sign_grant(container_key_, grant);
   if (!grant.is_master) {

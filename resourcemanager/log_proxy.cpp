@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "wire/container.h"
-
 namespace heddle::rm {
 namespace {
 
@@ -11,12 +9,13 @@ constexpr Duration node_deadline = 10s;
 
 }  // namespace
 
-rpc::Client* LogProxy::client_of(const std::string& node) {
-  const auto* address = core_.live_node(node);
-  if (address == nullptr) return nullptr;
-  const rpc::Endpoint endpoint{address->address, node, authority_};
-  return &clients_.try_emplace({node, address->address}, loop_, endpoint, token_, rpc::Client::Patience::never)
-              .first->second;
+void LogProxy::serve(rpc::Server& server, const Authorize& authorize) {
+  server.on(wire::log_protocol::list_logs, {rpc::Role::user},
+            [=, this](auto& call) { list(authorize(call.caller, call.request.application_id), call.reply); });
+  server.on(wire::log_protocol::read_log, {rpc::Role::user}, [=, this](auto& call) {
+    authorize(call.caller, ContainerId::parse(call.request.container_id).application.str());
+    read(call.request, call.reply);
+  });
 }
 
 void LogProxy::list(const ApplicationId& id, const rpc::Reply<wire::LogListing>& reply) {
@@ -34,13 +33,13 @@ void LogProxy::list(const ApplicationId& id, const rpc::Reply<wire::LogListing>&
   wire::ListLogsRequest request;
   request.application_id = id.str();
   for (const auto& node : core_.record(id).nodes) {
-    auto* client = client_of(node);
+    auto* client = nodes_.find(node);
     if (client == nullptr) {
       gathering->listing.missing.push_back(node + " is not running");
       continue;
     }
     ++gathering->awaited;
-    client->call(wire::container_protocol::list_logs, request, {node_deadline}, [=](auto& result) {
+    client->call(wire::log_protocol::list_logs, request, {node_deadline}, [=](auto& result) {
       if (result.error) gathering->listing.missing.push_back(result.error->within(node).what());
       std::ranges::move(result.response.files, std::back_inserter(gathering->listing.files));
       one_less();
@@ -50,9 +49,9 @@ void LogProxy::list(const ApplicationId& id, const rpc::Reply<wire::LogListing>&
 }
 
 void LogProxy::read(const wire::ReadLogRequest& request, const rpc::Reply<wire::LogChunk>& reply) {
-  auto* client = client_of(request.node);
+  auto* client = nodes_.find(request.node);
   if (client == nullptr) throw Error(Code::unavailable, "the log is on {}, which is not running", request.node);
-  client->call(wire::container_protocol::read_log, request, {rpc::wait_limit(request.wait_millis) + node_deadline},
+  client->call(wire::log_protocol::read_log, request, {rpc::wait_limit(request.wait_millis) + node_deadline},
                [reply](auto& result) {
                  result.error ? reply.fail(*result.error) : reply(result.response, std::move(result.attachment));
                });

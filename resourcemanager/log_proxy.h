@@ -1,32 +1,30 @@
 // Logs stay on their nodes. Clients talk only to the ResourceManager, which asks the nodes for them.
 #pragma once
 
-#include <map>
+#include <functional>
 #include <string>
 
 #include "resourcemanager/core.h"
-#include "thrift/client.h"
+#include "resourcemanager/node_clients.h"
 #include "thrift/server.h"
+#include "wire/logs.h"
 
 namespace heddle::rm {
 
 class LogProxy {
  public:
-  LogProxy(EventLoop& loop, const Core& core, std::string token, std::string authority)
-      : loop_(loop), core_(core), token_(std::move(token)), authority_(std::move(authority)) {}
+  LogProxy(const Core& core, NodeClients& nodes) : core_(core), nodes_(nodes) {}
 
+  /// Reads an id, or "last". Throws unless the caller may see that application's logs.
+  using Authorize = std::function<ApplicationId(const rpc::Identity& caller, const std::string& typed)>;
+  void serve(rpc::Server& server, const Authorize& authorize);
+
+ private:
   void list(const ApplicationId& id, const rpc::Reply<wire::LogListing>& reply);
   void read(const wire::ReadLogRequest& request, const rpc::Reply<wire::LogChunk>& reply);
 
- private:
-  /// Null unless the node is running.
-  rpc::Client* client_of(const std::string& node);
-
-  EventLoop& loop_;
   const Core& core_;
-  std::string token_;
-  std::string authority_;
-  std::map<std::pair<std::string, std::string>, rpc::Client> clients_;  ///< By node and address.
+  NodeClients& nodes_;
 };
 
 }  // namespace heddle::rm

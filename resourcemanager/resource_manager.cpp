@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/groups.h"
+#include "common/accounts.h"
 #include "common/log.h"
 #include "common/process.h"
 #include "resourcemanager/core.h"
@@ -21,8 +21,6 @@ namespace heddle::rm {
 namespace {
 
 using rpc::Role;
-
-std::string socket_path(const std::string& directory) { return directory + "/resourcemanager.socket"; }
 
 Now now() { return {Clock::now(), wall_millis()}; }
 
@@ -47,9 +45,10 @@ class ResourceManager::Shell {
         container_key_(rpc::container_key(options_.secret)),
         core_(options_.config, container_key_, loaded.snapshot, {Clock::now(), options_.start_millis}),
         commits_(loop, std::move(loaded.store), loaded.snapshot.epoch),
-        staging_(loop, options_.directory + "/staging", options_.durable),
-        logs_(loop, core_, rpc::make_token(container_key_, {Role::resourcemanager}),
-              options_.tcp ? options_.tcp->authority : ""),
+        staging_(loop, options_.directory + "/staging", options_.durable, options_.config.limits.staged_bytes),
+        nodes_(loop, core_, rpc::make_token(container_key_, {Role::resourcemanager}),
+               options_.tcp ? options_.tcp->authority : ""),
+        logs_(core_, nodes_),
         node_polls_(loop),
         master_polls_(loop),
         application_polls_(loop),
@@ -62,12 +61,19 @@ class ResourceManager::Shell {
     }
     staging_.remove_unheld();
     serve_submissions();
+    staging_.serve(server_, core_, [this](const ApplicationId& id, const std::string& user) {
+      turn_.request();
+      core_.keep_reserved(id, user, now());
+    });
+    logs_.serve(server_, [this](const rpc::Identity& caller, const std::string& typed) {
+      return core_.find(typed, caller.user);
+    });
     serve_queries();
     serve_queues();
     serve_masters();
     serve_nodes();
     if (options_.tcp) tcp_address = server_.listen_tcp(options_.tcp->address, options_.tcp->keys);
-    server_.listen_unix(socket_path(options_.directory));
+    server_.listen_unix(options_.socket);
     turn_.request();
   }
 
@@ -77,11 +83,7 @@ class ResourceManager::Shell {
   rpc::Identity authenticate(const rpc::Credentials& credentials) const {
     if (credentials.token.empty()) {
       if (!credentials.uid) throw Error(Code::unauthenticated, "a token is needed to call over TCP");
-      // Nodes run containers as their own user, so nobody with fewer rights than that may submit.
-      if (*credentials.uid == ::geteuid() || *credentials.uid == 0)
-        return {Role::user, "", user_name(*credentials.uid)};
-      throw Error(Code::denied, "this cluster belongs to {}. Start your own with `heddle cluster up`.",
-                  user_name(::geteuid()));
+      return {Role::user, "", user_name(*credentials.uid)};
     }
     const auto node = rpc::read_token(options_.secret, credentials.token);
     if (node && node->role == Role::node) return *node;
@@ -149,11 +151,6 @@ class ResourceManager::Shell {
       auto created = core_.new_application(call.caller.user, now());
       answer(call.reply, [&] { return created; });
     });
-    on_event(methods::stage_file, Role::user, [this](auto& call) {
-      const auto id = ApplicationId::parse(call.request.application_id);
-      core_.keep_reserved(id, call.caller.user, now());
-      staging_.receive(id, call.caller.user, call.request, std::move(call.attachment), call.reply);
-    });
     on_event(methods::submit_application, Role::user, [this](auto& call) {
       const auto id = ApplicationId::parse(call.request.application_id);
       try {
@@ -192,13 +189,6 @@ class ResourceManager::Shell {
                                return (must || std::ranges::all_of(awaited, live)) &&
                                       answer(reply, [&] { return core_.list_nodes(); });
                              });
-    });
-    server_.on(methods::list_logs, {Role::user}, [this](auto& call) {
-      logs_.list(core_.find(call.request.application_id, call.caller.user), call.reply);
-    });
-    server_.on(methods::read_log, {Role::user}, [this](auto& call) {
-      core_.record(ContainerId::parse(call.request.container_id).application);
-      logs_.read(call.request, call.reply);
     });
   }
 
@@ -266,13 +256,6 @@ class ResourceManager::Shell {
                                 answer(reply, [&] { return core_.commands_for(name, number); });
                        });
     });
-    server_.on(methods::read_staged, {Role::node}, [this](auto& call) {
-      const auto id = ApplicationId::parse(call.request.application_id);
-      const auto& record = core_.record(id);
-      if (!record.nodes.contains(call.caller.subject))
-        throw Error(Code::denied, "{} does not run on this node", id.str());
-      staging_.read(id, record.info.user, call.request.hash, call.request.offset, call.reply);
-    });
   }
 
   Options options_;
@@ -282,6 +265,7 @@ class ResourceManager::Shell {
   Core core_;
   GroupCommit commits_;
   Staging staging_;
+  NodeClients nodes_;
   LogProxy logs_;
   rpc::LongPolls<std::string> node_polls_;
   rpc::LongPolls<ApplicationId> master_polls_;
@@ -293,7 +277,9 @@ class ResourceManager::Shell {
   rpc::Server server_;
 };
 
-std::string local_address(const std::string& directory) { return "unix:" + socket_path(directory); }
+std::string socket_in(const std::string& directory) { return directory + "/resourcemanager.socket"; }
+
+std::string local_address(const std::string& directory) { return "unix:" + socket_in(directory); }
 
 ResourceManager::ResourceManager(EventLoop& loop, Options options) {
   auto loaded = load(options);

@@ -13,8 +13,9 @@ namespace heddle::rm {
 
 struct Options {
   Config config;
-  /// Holds its socket, its staged files and its state.
+  /// Holds its staged files and its state.
   std::string directory;
+  std::string socket;
   /// Otherwise its state is in memory alone.
   bool durable = true;
   std::string secret;
@@ -29,7 +30,8 @@ struct Options {
   std::optional<Tcp> tcp;
 };
 
-/// The socket of the ResourceManager that keeps `directory`, as an address.
+/// Where a cluster's folder has its ResourceManager's socket, as a path and as an address.
+std::string socket_in(const std::string& directory);
 std::string local_address(const std::string& directory);
 
 class ResourceManager {

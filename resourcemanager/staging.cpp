@@ -2,13 +2,29 @@
 
 #include "common/log.h"
 #include "common/text.h"
+#include "resourcemanager/core.h"
 
 namespace heddle::rm {
 
 // One thread, so that the writes and the removal of a file happen in the order asked.
-Staging::Staging(EventLoop& loop, std::string directory, bool durable)
+Staging::Staging(EventLoop& loop, std::string directory, bool durable, std::int64_t /*user_quota*/)
     : directory_(std::move(directory)), durable_(durable), disk_(loop, 1) {
   make_directory(directory_);
+}
+
+void Staging::serve(rpc::Server& server, const Core& core, KeepReserved keep_reserved) {
+  server.on(wire::staging_protocol::stage_file, {rpc::Role::user}, [this, keep_reserved](auto& call) {
+    const auto id = ApplicationId::parse(call.request.application_id);
+    keep_reserved(id, call.caller.user);
+    receive(id, call.caller.user, call.request, std::move(call.attachment), call.reply);
+  });
+  server.on(wire::staging_protocol::read_staged, {rpc::Role::node}, [this, &core](auto& call) {
+    const auto id = ApplicationId::parse(call.request.application_id);
+    const auto& record = core.record(id);
+    if (!record.nodes.contains(call.caller.subject))
+      throw Error(Code::denied, "{} does not run on this node", id.str());
+    read(id, record.info.user, call.request.hash, call.request.offset, call.reply);
+  });
 }
 
 std::string Staging::path_of(const std::string& user, const std::string& hash) const {

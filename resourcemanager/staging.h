@@ -12,13 +12,19 @@
 #include "common/ids.h"
 #include "common/incoming_file.h"
 #include "thrift/server.h"
-#include "wire/client_types.h"
+#include "wire/staging.h"
 
 namespace heddle::rm {
 
+class Core;
+
 class Staging {
  public:
-  Staging(EventLoop& loop, std::string directory, bool durable);
+  Staging(EventLoop& loop, std::string directory, bool durable, std::int64_t user_quota);
+
+  /// Throws unless the user was given this id and has not submitted it yet.
+  using KeepReserved = std::function<void(const ApplicationId&, const std::string& user)>;
+  void serve(rpc::Server& server, const Core& core, KeepReserved keep_reserved);
 
   /// After a restart: says which files each unfinished application holds, then removes all others.
   void adopt(const ApplicationId& id, const std::string& user, const std::vector<wire::StagedFile>& files);

@@ -18,19 +18,6 @@ struct NewApplication {
   2: ClusterInfo cluster
 }
 
-/** The bytes are the call's attachment. A file is sent in order, in pieces of at most 4 MiB. */
-struct StageFileRequest {
-  1: string application_id
-  2: string hash
-  3: i64 size
-  4: i64 offset
-}
-
-struct StageFileResponse {
-  /** Where to go on from. Equal to `size` once the file is whole and checked, or if this user had staged it before. */
-  1: i64 offset
-}
-
 struct Submission {
   1: string application_id
   2: string name
@@ -53,6 +40,12 @@ struct Submission {
   /** What the asks for `container_sizes` will carry: their label, and how many must start together. */
   11: string container_label
   12: i32 gang_size
+  /** It waits until these applications have succeeded, and fails if one does not. */
+  13: list<string> after
+  /** The submitter runs the master, outside the cluster: see attach_master. `master` and its size are not used. */
+  14: bool external_master
+  /** For its containers. */
+  15: i32 umask = 18
 }
 
 /** What containers have held, masters included. */
@@ -118,9 +111,29 @@ struct KillRequest {
   1: string application_id
 }
 
+struct AttachMasterRequest {
+  1: string application_id
+}
+
+/** What an external master needs for MasterProtocol and ContainerProtocol. */
+struct MasterCredentials {
+  /** Stands for the master in ids and messages, though no container runs. */
+  1: string container_id
+  2: string token
+}
+
+struct AskMasterRequest {
+  1: string application_id
+  2: types.MasterCall call
+}
+
 enum NodeState {
   RUNNING = 0,
   LOST = 1,
+  /** These three take no new containers. */
+  UNHEALTHY = 2,
+  DRAINING = 3,
+  DRAINED = 4,
 }
 
 struct NodeInfo {
@@ -130,6 +143,24 @@ struct NodeInfo {
   4: types.Resources used
   5: i32 containers
   6: list<string> labels
+  /** Why it is unhealthy, or what its drain waits for. */
+  7: string message
+  /** The one user whose containers it runs, or empty for all. */
+  8: string only_user
+  /** How it limits them, such as "cgroup v2". */
+  9: string isolation
+}
+
+struct DrainRequest {
+  1: string node
+  /** After this long its containers are stopped, and its shuffle files count as lost. 0 waits for ever. */
+  2: i64 timeout_millis
+  /** Wait up to this long for the drain to end. */
+  3: i32 wait_millis
+}
+
+struct NodeRequest {
+  1: string node
 }
 
 struct ListNodesRequest {
@@ -211,9 +242,6 @@ service ClientProtocol {
   /** A repeated call gives another id; an unused id, and what was staged for it, lapses. */
   NewApplication new_application(1: types.Empty request) throws (1: types.Error error)
 
-  /** A piece that was already received is ignored. */
-  StageFileResponse stage_file(1: StageFileRequest request) throws (1: types.Error error)
-
   /** Returns once the application is stored. A repeated call starts nothing more. */
   ApplicationInfo submit_application(1: Submission request) throws (1: types.Error error)
 
@@ -241,9 +269,21 @@ service ClientProtocol {
   /** A long poll. Changes nothing. */
   NodeList list_nodes(1: ListNodesRequest request) throws (1: types.Error error)
 
-  /** Asks every node that the application used. Changes nothing. */
-  types.LogListing list_logs(1: types.ListLogsRequest request) throws (1: types.Error error)
+  /** For admins. A long poll. A repeated call can bring the timeout nearer, and never puts it off. */
+  NodeInfo drain_node(1: DrainRequest request) throws (1: types.Error error)
 
-  /** A long poll, passed on to the node. Changes nothing. */
-  types.LogChunk read_log(1: types.ReadLogRequest request) throws (1: types.Error error)
+  /** For admins. Ends a drain. A repeated call changes nothing more. */
+  NodeInfo resume_node(1: NodeRequest request) throws (1: types.Error error)
+
+  /** For admins. Loses the node and refuses its token from now on. A repeated call changes nothing more. */
+  types.Empty remove_node(1: NodeRequest request) throws (1: types.Error error)
+
+  /**
+   * For the owner of an application with an external master. A repeated call returns the same. The application
+   * fails once that master has had no connection to the ResourceManager for 10 s.
+   */
+  MasterCredentials attach_master(1: AttachMasterRequest request) throws (1: types.Error error)
+
+  /** Waits for the answer of the application's master. A repeated call reaches the master again. */
+  types.MasterAnswer ask_master(1: AskMasterRequest request) throws (1: types.Error error)
 }

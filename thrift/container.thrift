@@ -1,4 +1,4 @@
-/** What a NodeManager serves to masters, to containers and to the ResourceManager. */
+/** What a NodeManager serves to masters and to containers. */
 namespace cpp heddle.wire
 namespace py heddle.wire.container
 
@@ -9,21 +9,11 @@ struct StartContainerRequest {
   2: types.LaunchSpec spec
 }
 
-/** A call from a container to its master, which the node carries and does not read. */
-struct MasterCall {
-  1: string method
-  2: binary body
-}
-
-struct MasterAnswer {
-  1: binary body
-}
-
 struct WaitingCall {
   /** Rises with each call on this node. */
   1: i64 number
   2: string container_id
-  3: MasterCall call
+  3: types.MasterCall call
 }
 
 struct TakeCallsRequest {
@@ -34,12 +24,6 @@ struct TakeCallsRequest {
 
 struct WaitingCalls {
   1: list<WaitingCall> calls
-}
-
-struct AnswerCallRequest {
-  1: i64 number
-  2: binary body
-  3: optional types.Error error
 }
 
 service ContainerProtocol {
@@ -53,19 +37,13 @@ service ContainerProtocol {
    * For containers, which thus reach their master with no port or certificate of its own. Waits for the answer.
    * A repeated call reaches the master again.
    */
-  MasterAnswer call_master(1: MasterCall request) throws (1: types.Error error)
+  types.MasterAnswer call_master(1: types.MasterCall request) throws (1: types.Error error)
 
   /** For masters. A long poll for unanswered calls; a newer call ends the parked one. Changes nothing. */
   WaitingCalls take_calls(1: TakeCallsRequest request) throws (1: types.Error error)
 
   /** For masters. Only the first answer counts. */
-  types.Empty answer_call(1: AnswerCallRequest request) throws (1: types.Error error)
-
-  /** For the ResourceManager. Changes nothing. */
-  types.LogListing list_logs(1: types.ListLogsRequest request) throws (1: types.Error error)
-
-  /** For the ResourceManager. A long poll. Changes nothing. */
-  types.LogChunk read_log(1: types.ReadLogRequest request) throws (1: types.Error error)
+  types.Empty answer_call(1: types.AnswerCallRequest request) throws (1: types.Error error)
 }
 
 struct ShuffleFile {

@@ -14,6 +14,5 @@ inline std::string name_in(const std::map<int, const char*>& names, int value) {
 
 inline std::string name_of(ApplicationState::type state) { return name_in(_ApplicationState_VALUES_TO_NAMES, state); }
 inline std::string name_of(NodeState::type state) { return name_in(_NodeState_VALUES_TO_NAMES, state); }
-inline std::string name_of(LogStream::type stream) { return name_in(_LogStream_VALUES_TO_NAMES, stream); }
 
 }  // namespace heddle::wire

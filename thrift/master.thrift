@@ -49,6 +49,15 @@ struct AllocateRequest {
   4: list<string> release
   5: optional types.Report report
   6: i32 wait_millis
+  /** The nodes whose shuffle files it still needs, which a drain waits for. If absent, they stay as they were. */
+  7: optional set<string> needed_nodes
+}
+
+/** From ask_master, by the application's owner or an admin. Answer it with answer_user. */
+struct UserCall {
+  1: i64 number
+  2: string user
+  3: types.MasterCall call
 }
 
 struct AllocateResponse {
@@ -59,7 +68,7 @@ struct AllocateResponse {
   3: list<types.ContainerExit> exits
   /** Nodes that this application used, whose shuffle files are gone or out of reach. */
   4: list<string> lost_nodes
-  /** Another tenant is owed room: release these containers soon, or they will be killed. */
+  /** Another tenant is owed room, or their node is draining: release these soon, or they may be killed. */
   5: list<string> yield_containers
   /** A user has killed the application. The master has a few seconds to clean up and call finish_application. */
   6: bool kill_requested
@@ -67,6 +76,7 @@ struct AllocateResponse {
   7: types.Resources limit
   /** Why each ask waits. Only in a response without grants. */
   8: list<types.Wait> waits
+  9: list<UserCall> user_calls
 }
 
 struct JournalRequest {
@@ -92,6 +102,9 @@ service MasterProtocol {
    * A repeated call gets the same events again, and any since. An ask that no node could fit fails with UNSATISFIABLE.
    */
   AllocateResponse allocate(1: AllocateRequest request) throws (1: types.Error error)
+
+  /** Only the first answer counts. */
+  types.Empty answer_user(1: types.AnswerCallRequest request) throws (1: types.Error error)
 
   /** Returns once the entry is stored. A repeated entry is stored once. A journal holds at most 16 MiB. */
   types.Empty append_journal(1: JournalRequest request) throws (1: types.Error error)

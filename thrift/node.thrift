@@ -59,12 +59,6 @@ struct SyncResponse {
   5: list<string> forgotten
 }
 
-struct ReadStagedRequest {
-  1: string application_id
-  2: string hash
-  3: i64 offset
-}
-
 service NodeProtocol {
   /** A repeated nonce returns the same. A new one loses whatever the node held before. */
   NodeRegistration register_node(1: NodeRegistrationRequest request) throws (1: types.Error error)
@@ -74,7 +68,4 @@ service NodeProtocol {
    * the parked one. Fails with RESYNC if the registration is not the current one.
    */
   SyncResponse sync_node(1: SyncRequest request) throws (1: types.Error error)
-
-  /** The next 4 MiB at most, as the reply's attachment. Changes nothing. */
-  types.Empty read_staged(1: ReadStagedRequest request) throws (1: types.Error error)
 }

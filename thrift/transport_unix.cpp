@@ -1,4 +1,5 @@
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -153,9 +154,11 @@ void connect(EventLoop& loop, const Endpoint& endpoint, Connected done) {
 
 std::unique_ptr<Listener> Listener::on_unix(EventLoop& loop, const std::string& path, Accept accept) {
   ::unlink(path.c_str());
-  return std::make_unique<Acceptor<Protocol>>(
+  auto listener = std::make_unique<Acceptor<Protocol>>(
       loop, ShortPath(path).endpoint(), std::string(unix_scheme) + path,
       [accept = std::move(accept)](Socket socket) { accept(std::make_shared<UnixStream>(std::move(socket), false)); });
+  ::chmod(path.c_str(), 0666);  // Its folder says who can reach it, and `hello` who may use it.
+  return listener;
 }
 
 }  // namespace heddle::rpc

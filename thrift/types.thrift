@@ -87,6 +87,8 @@ struct LaunchSpec {
   4: list<StagedFile> files
   /** Start here if the node has this folder. Otherwise, and by default, start in the container's own. */
   5: string directory
+  /** A client is copying its output as it comes, so it waits for that reader rather than have its log cut. */
+  6: bool followed
 }
 
 /** Leave to run one container on one node. The ResourceManager signs every field. */
@@ -104,6 +106,8 @@ struct Grant {
   9: binary signature
   /** By resource, the ids of the devices that are this container's alone. */
   10: map<string, list<string>> devices
+  /** The submitter's. */
+  11: i32 umask = 18
 }
 
 enum ExitReason {
@@ -120,8 +124,10 @@ enum ExitReason {
   NODE_LOST = 5,
   /** The grant was not used in time. */
   EXPIRED = 6,
-  /** Taken back for another tenant. */
+  /** Taken back for another tenant, or from a node whose drain ran out of time. */
   PREEMPTED = 7,
+  /** Killed for using more memory than it was granted. The message gives the peak and the limit. */
+  OUT_OF_MEMORY = 8,
 }
 
 struct ContainerExit {
@@ -159,6 +165,10 @@ enum WaitReason {
   HOLDING = 11,
   /** No node has the room. `limit` is the most that one has free. */
   NO_ROOM = 12,
+  /** `count` nodes that could fit it take no new containers. `subject` is one, and why. */
+  NODES_CLOSED = 13,
+  /** It starts only once the application `subject` has succeeded. */
+  AFTER_APPLICATION = 14,
 }
 
 struct Wait {
@@ -179,42 +189,20 @@ struct Wait {
   12: string remedy
 }
 
-enum LogStream {
-  STDOUT = 0,
-  STDERR = 1,
+/** A call to a master, which a daemon carries and does not read. */
+struct MasterCall {
+  1: string method
+  2: binary body
 }
 
-struct LogFile {
-  1: string container_id
-  2: string node
-  3: LogStream stream
-  4: i64 size
+struct MasterAnswer {
+  1: binary body
 }
 
-struct ListLogsRequest {
-  1: string application_id
-}
-
-struct LogListing {
-  /** Only streams that are not empty. */
-  1: list<LogFile> files
-  /** One line for each node whose logs could not be listed. */
-  2: list<string> missing
-}
-
-struct ReadLogRequest {
-  1: string container_id
-  2: string node
-  3: LogStream stream
-  4: i64 offset
-  /** How long to wait for bytes past `offset` while the container runs. */
-  5: i32 wait_millis
-}
-
-/** The bytes are the reply's attachment. */
-struct LogChunk {
-  /** The container has ended, and nothing follows these bytes. */
-  1: bool ended
+struct AnswerCallRequest {
+  1: i64 number
+  2: binary body
+  3: optional Error error
 }
 
 enum ApplicationState {

@@ -68,6 +68,10 @@ void Master::release(const std::string& container) {
   if (held_.contains(container) && releasing_.insert(container).second) allocate_.request();
 }
 
+void Master::need_nodes(const std::set<std::string>& nodes) {
+  if (std::exchange(needed_nodes_, nodes) != nodes) allocate_.request();
+}
+
 void Master::report_changed(bool urgent) {
   const auto send = [this] {
     report_due_ = true;
@@ -84,6 +88,7 @@ void Master::allocate() {
   request.acknowledged = applied_;
   request.asks = asks_.unconfirmed();
   request.release.assign(releasing_.begin(), releasing_.end());
+  request.__set_needed_nodes(needed_nodes_);
   request.wait_millis = static_cast<std::int32_t>(to_millis(poll_time));
   if (std::exchange(report_due_, false)) request.__set_report(report());
   resourcemanager_.call(

@@ -57,6 +57,8 @@ class Master {
   void ask(std::int32_t priority, const Resources& size, std::int32_t count, const std::string& place);
   void launch(const wire::Grant& grant, const wire::LaunchSpec& spec);
   void release(const std::string& container);
+  /// Says which nodes hold shuffle files that it still needs. A drain of one waits until it does not.
+  void need_nodes(const std::set<std::string>& nodes);
   /// Reports are sent at most ten times a second, unless `urgent`.
   void report_changed(bool urgent = false);
   /// Calls `stored` once a successor would see the entry. A master that has been replaced never gets that far.
@@ -95,6 +97,7 @@ class Master {
   std::set<std::string> held_;       ///< Containers that have not exited.
   std::set<std::string> releasing_;  ///< Until a call that carried them is answered.
   std::map<std::string, std::string> launch_failures_;
+  std::set<std::string> needed_nodes_;
   std::int64_t last_call_ = 0;
   std::int64_t applied_ = 0;
   std::int64_t journal_size_ = 0;

@@ -6,8 +6,8 @@
 #include <csignal>
 
 #include "client/applications.h"
+#include "client/cli.h"
 #include "client/cluster_directory.h"
-#include "client/commands/commands.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
 #include "common/machine.h"
@@ -17,6 +17,15 @@
 
 namespace heddle::client {
 namespace {
+
+struct ClusterCommand {
+  std::string directory;
+  std::optional<int> nodes;
+  std::optional<std::int64_t> millicores;
+  std::optional<std::int64_t> memory;
+  std::string config;
+  bool json = false;
+};
 
 const std::string resourcemanager = rpc::resourcemanager_name;
 
@@ -86,8 +95,6 @@ void stop(const ClusterDirectory& directory, const std::vector<std::string>& dae
     ::poll(&ended, 1, static_cast<int>(to_millis(stop_deadline)));
   }
 }
-
-}  // namespace
 
 int cluster_up(const ClusterCommand& command) {
   const auto config_text = command.config.empty() ? "" : read_file(command.config);
@@ -174,6 +181,35 @@ int cluster_down(const ClusterCommand& command) {
         format_count(static_cast<std::int64_t>(unfinished), "unfinished application"));
   }
   return exit_success;
+}
+
+}  // namespace
+
+void add_cluster_commands(Cli& cli) {
+  auto& state = cli.root().keep<ClusterCommand>();
+  const auto add = [&](Options parent, const char* name, const char* help, const char* example,
+                       int (*action)(const ClusterCommand&)) {
+    return parent
+        .command(name, help, example,
+                 [&cli, &state, action] {
+                   if (state.directory.empty()) state.directory = cli.cluster();
+                   if (state.directory.empty())
+                     throw Error(Code::invalid, "name the cluster's folder with --dir DIR, or set HEDDLE_CLUSTER.");
+                   return action(state);
+                 })
+        .text("--dir,--cluster", state.directory, "DIR", "The cluster's folder (default: $HEDDLE_CLUSTER)");
+  };
+  const auto group = cli.root().command("cluster", "Start, inspect and stop a cluster on this host");
+  add(group, "up", "Start the daemons that are down, and return when all are ready",
+      "heddle cluster up --dir ~/cluster --nodes 3", cluster_up)
+      .parsed("--nodes", state.nodes, integer_in(1, 256), "N", "NodeManagers (default: 1, or as before)")
+      .parsed("--cpus", state.millicores, parse_some_cores, "N",
+              "Cores for each node (default: its share of this host)")
+      .parsed("--memory", state.memory, parse_memory, "SIZE", "Memory for each node (default: likewise)")
+      .text("--config", state.config, "FILE", "A YAML configuration, which is copied into the folder");
+  add(group, "status", "Show which daemons are up", "heddle cluster status --dir ~/cluster", cluster_status)
+      .flag("--json", state.json, "Print JSON");
+  add(group, "down", "Stop the daemons and their containers", "heddle cluster down --dir ~/cluster", cluster_down);
 }
 
 }  // namespace heddle::client

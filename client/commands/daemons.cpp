@@ -1,7 +1,7 @@
 #include <csignal>
 
+#include "client/cli.h"
 #include "client/cluster_directory.h"
-#include "client/commands/commands.h"
 #include "client/exit_codes.h"
 #include "common/log.h"
 #include "common/machine.h"
@@ -11,6 +11,13 @@
 
 namespace heddle::client {
 namespace {
+
+struct DaemonCommand {
+  std::string directory;
+  std::string name;
+  /// Log to the daemon's folder, and close descriptor 3 once listening, after writing why not if it cannot.
+  bool background = false;
+};
 
 constexpr int ready_fd = 3;
 const std::string loopback = "127.0.0.1";
@@ -41,14 +48,12 @@ int run_daemon(const DaemonCommand& command, const std::string& name, Serve serv
   }
 }
 
-}  // namespace
-
 int run_resourcemanager(const DaemonCommand& command) {
   const std::string name = rpc::resourcemanager_name;
   return run_daemon(command, name, [&](const ClusterDirectory& directory, EventLoop& loop, auto say_ready) {
     // After a crash it takes its old port, where the nodes are still calling.
     const auto address = path_exists(directory.address_file()) ? read_file(directory.address_file()) : loopback + ":0";
-    rm::Options options{directory.config(), directory.folder_of(name), true, directory.secret()};
+    rm::Options options{directory.config(), directory.folder_of(name), directory.socket(), true, directory.secret()};
     options.tcp = {address, directory.keys_of(name), directory.authority_file()};
     const rm::ResourceManager resourcemanager(loop, std::move(options));
     write_file(directory.address_file(), resourcemanager.tcp_address());
@@ -63,8 +68,8 @@ int run_nodemanager(const DaemonCommand& command) {
   const auto& name = command.name;
   return run_daemon(command, name, [&](const ClusterDirectory& directory, EventLoop& loop, auto say_ready) {
     const auto folder = directory.folder_of(name);
-    nm::Options options{name, directory.size_of(name).value_or(machine_resources()),
-                        directory.config().nodes.stop_grace, folder, folder + "/logs"};
+    nm::Options options{name, directory.size_of(name).value_or(machine_resources()), directory.config(), folder,
+                        folder + "/logs"};
     make_directory(options.log_directory);
     options.resourcemanager = {std::string(trim(read_file(directory.address_file()))), rpc::resourcemanager_name,
                                directory.authority_file()};
@@ -77,6 +82,31 @@ int run_nodemanager(const DaemonCommand& command) {
     const SignalWatch signals(loop, {SIGTERM, SIGINT}, [&](int) { nodemanager.shut_down([&] { loop.stop(); }); });
     loop.run();
   });
+}
+
+}  // namespace
+
+void add_daemon_commands(Cli& cli) {
+  auto& state = cli.root().keep<DaemonCommand>();
+  const auto add = [&](Options parent, const char* name, const char* help, const char* example,
+                       int (*action)(const DaemonCommand&)) {
+    return parent
+        .command(name, help, example,
+                 [&cli, &state, action] {
+                   if (state.directory.empty()) state.directory = cli.cluster();
+                   if (state.directory.empty())
+                     throw Error(Code::invalid, "name the cluster's folder with --dir DIR, or set HEDDLE_CLUSTER.");
+                   return action(state);
+                 })
+        .text("--dir,--cluster", state.directory, "DIR", "The cluster's folder (default: $HEDDLE_CLUSTER)");
+  };
+  add(cli.root(), "resourcemanager", "Run a cluster's ResourceManager in the foreground",
+      "heddle resourcemanager --dir ~/cluster", run_resourcemanager)
+      .flag("--background", state.background, "");
+  add(cli.root(), "nodemanager", "Run one of its NodeManagers in the foreground",
+      "heddle nodemanager --dir ~/cluster --name node-1", run_nodemanager)
+      .text("--name", state.name, "NAME", "Which node")
+      .flag("--background", state.background, "");
 }
 
 }  // namespace heddle::client

@@ -1,3 +1,5 @@
+#include "client/commands/mapreduce.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,9 +9,9 @@
 
 #include "appmaster/mapreduce/job_report.h"
 #include "appmaster/mapreduce/mapreduce_master.h"
-#include "client/commands/commands.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
+#include "client/logs.h"
 #include "client/submission.h"
 #include "common/process.h"
 #include "common/text.h"

@@ -1,18 +1,21 @@
-#include <unistd.h>
-
 #include "client/applications.h"
-#include "client/commands/commands.h"
+#include "client/cli.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
-#include "client/history.h"
-#include "common/machine.h"
-#include "common/process.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "thrift/enum_names.h"
 
 namespace heddle::client {
 namespace {
+
+struct QueryCommand {
+  std::string cluster;
+  std::string id = "last";
+  bool json = false;
+  bool running = false;
+  bool quiet = false;
+  int limit = 0;
+};
 
 wire::ApplicationInfo wait_for_end(Applications& applications, wire::ApplicationInfo info, bool quiet) {
   for (ProgressDisplay progress; !has_ended(info); info = applications.get(info.id, info.version)) {
@@ -22,28 +25,9 @@ wire::ApplicationInfo wait_for_end(Applications& applications, wire::Application
   return info;
 }
 
-template <class Item>
-int print_all(const std::vector<Item>& items) {
-  json::array all;
-  for (const auto& item : items) all.push_back(to_json(item));
-  print_json(all);
-  return exit_success;
-}
-
-/// The node that an embedded cluster would have.
-wire::NodeInfo this_machine() {
-  wire::NodeInfo info;
-  info.node.name = embedded_node;
-  info.node.host = host_name();
-  info.capacity = rpc::to_wire(machine_resources());
-  return info;
-}
-
-}  // namespace
-
 int list_applications(const QueryCommand& command) {
   const auto infos = open_applications(command.cluster)->list(command.running, command.limit);
-  if (command.json) return print_all(infos);
+  if (command.json) return print_json_list(infos), exit_success;
   std::vector<std::vector<std::string>> rows = {
       {"ID", "NAME", "USER", "QUEUE", "STATE", "PROGRESS", "TIME", "MESSAGE"}};
   for (const auto& info : infos) {
@@ -75,12 +59,6 @@ int wait_for_application(const QueryCommand& command) {
   return succeeded ? exit_success : exit_job_failed;
 }
 
-int show_logs(const QueryCommand& command) {
-  const auto applications = open_applications(command.cluster);
-  copy_logs(*applications, applications->get(command.id, 0).id, STDOUT_FILENO);
-  return exit_success;
-}
-
 int kill_application(const QueryCommand& command) {
   const auto applications = open_applications(command.cluster);
   const auto info = wait_for_end(*applications, applications->kill(command.id), true);
@@ -89,21 +67,31 @@ int kill_application(const QueryCommand& command) {
   return exit_success;
 }
 
-int list_nodes(const QueryCommand& command) {
-  const auto nodes =
-      command.cluster.empty() ? std::vector{this_machine()} : Cluster::in_directory(command.cluster)->nodes();
-  if (command.json) return print_all(nodes);
-  std::vector<std::vector<std::string>> rows = {{"NODE", "HOST", "STATE", "CORES", "MEMORY", "CONTAINERS"}};
-  for (const auto& node : nodes) {
-    rows.push_back(
-        {node.node.name, node.node.host, wire::name_of(node.state),
-         fmt::format("{} / {}", static_cast<double>(node.used.millicores) / 1000,
-                     static_cast<double>(node.capacity.millicores) / 1000),
-         fmt::format("{} / {}", format_bytes(node.used.memory_bytes), format_bytes(node.capacity.memory_bytes)),
-         std::to_string(node.containers)});
-  }
-  print(table(rows));
-  return exit_success;
+}  // namespace
+
+void add_application_commands(Cli& cli) {
+  auto& query = cli.root().keep<QueryCommand>();
+  const auto add = [&, group = cli.root().command("app", "List, inspect, wait for and kill applications")](
+                       const char* name, const char* help, const char* example, int (*action)(const QueryCommand&)) {
+    return cli.command(group, name, help, example, [&cli, &query, action] {
+      query.cluster = cli.cluster();
+      return action(query);
+    });
+  };
+  constexpr const char* id_help = "An application's id, or last (the default)";
+  add("list", "List applications, oldest first", "heddle app list --running", list_applications)
+      .flag("--running", query.running, "Only those that have not ended")
+      .parsed("--limit", query.limit, integer_in(1, 10'000), "N", "Only the newest N")
+      .flag("--json", query.json, "Print JSON");
+  add("status", "Show one application", "heddle app status last --json", show_application)
+      .word("id", query.id, id_help, false)
+      .flag("--json", query.json, "Print JSON");
+  add("wait", "Wait until it ends, and exit with 0 if it succeeded", "heddle app wait last", wait_for_application)
+      .word("id", query.id, id_help, false)
+      .flag("--quiet", query.quiet, "Print only what went wrong")
+      .flag("--json", query.json, "Print JSON");
+  add("kill", "Kill it, and wait until it has ended", "heddle app kill last", kill_application)
+      .word("id", query.id, "An application's id, or last");
 }
 
 }  // namespace heddle::client

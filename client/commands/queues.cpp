@@ -1,5 +1,3 @@
-#include "client/commands/queues.h"
-
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
@@ -8,6 +6,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "client/cli.h"
 #include "client/cluster_directory.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
@@ -17,6 +16,17 @@
 
 namespace heddle::client {
 namespace {
+
+struct QueueCommand {
+  std::string cluster;
+  std::string id = "last";
+  std::string queue;
+  std::optional<int> priority;
+  std::string file;
+  Duration interval = 1s;
+  bool once = false;
+  bool json = false;
+};
 
 namespace methods = wire::client_protocol;
 using Rows = std::vector<std::vector<std::string>>;
@@ -190,8 +200,6 @@ class FullScreen {
   bool has_keys_;
 };
 
-}  // namespace
-
 int list_queues(const QueueCommand& command) { return print_queues(command, queues_of(command)); }
 
 int show_queue(const QueueCommand& command) {
@@ -333,6 +341,36 @@ int move_application(const QueueCommand& command) {
   if (command.json) print_json(client::to_json(info));
   fmt::print(stderr, "{} is in '{}', with priority {}.\n", info.id, info.queue, info.priority);
   return exit_success;
+}
+
+}  // namespace
+
+void add_queue_commands(Cli& cli) {
+  auto& state = cli.root().keep<QueueCommand>();
+  const auto add = [&](const Options& parent, const char* name, const char* help, const char* example,
+                       int (*action)(const QueueCommand&)) {
+    const auto run = [&cli, &state, action] {
+      state.cluster = cli.cluster();
+      return action(state);
+    };
+    return cli.command(parent, name, help, example, run).flag("--json", state.json, "Print JSON");
+  };
+  const auto app = cli.root().command("app");
+  add(app, "why", "Say what it is waiting for, and what would help", "heddle app why last", explain_application)
+      .word("id", state.id, "An application's id, or last (the default)", false);
+  add(app, "move", "Change its queue or its priority", "heddle app move last --queue research", move_application)
+      .word("id", state.id, "An application's id, or last")
+      .text("--queue,queue", state.queue, "NAME", "The queue to go to")
+      .parsed("--priority", state.priority, integer_in(-max_priority, max_priority), "N", "Higher goes first");
+  const auto queue = cli.root().command("queue", "List, inspect and reload queues");
+  add(queue, "list", "Show each queue's guarantee, share, use and demand", "heddle queue list", list_queues);
+  add(queue, "show", "Show one queue, its settings and its users", "heddle queue show etl", show_queue)
+      .word("queue", state.queue, "Its name");
+  add(queue, "reload", "Apply new queues to the running cluster", "heddle queue reload queues.yaml", reload_queues)
+      .word("file", state.file, "Default: config.yaml in the cluster's folder", false);
+  add(cli.root(), "top", "Watch the queues and applications", "heddle top --interval 2s", show_top)
+      .parsed("--interval", state.interval, parse_duration, "TIME", "Between updates (default: 1s)")
+      .flag("--once", state.once, "Print one screen, as it does when not on a terminal");
 }
 
 }  // namespace heddle::client

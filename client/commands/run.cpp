@@ -3,65 +3,25 @@
 #include <csignal>
 
 #include "appmaster/shell/shell_master.h"
-#include "client/commands/commands.h"
+#include "client/cli.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
+#include "client/passthrough.h"
 #include "client/submission.h"
 #include "common/text.h"
 
 namespace heddle::client {
 namespace {
 
-/// Copies one of a container's output streams to one of ours, as it grows.
-class Passthrough {
- public:
-  Passthrough(Submission& submission, wire::LogStream::type stream, int fd) : submission_(submission), fd_(fd) {
-    file_.stream = stream;
-  }
-
-  /// Does nothing for the container that it already follows.
-  void follow(const std::string& container, const std::string& node) {
-    if (container.empty() || container == file_.container_id) return;
-    file_.container_id = container;
-    file_.node = node;
-    lifetime_.reset();
-    done_ = false;
-    read(0);
-  }
-
-  bool done() const { return done_; }
-  const std::optional<Error>& error() const { return error_; }
-
- private:
-  void read(std::int64_t offset) {
-    auto request = log_request(file_, offset);
-    request.wait_millis = poll_millis;
-    submission_.cluster().client().call(wire::client_protocol::read_log, request, {poll_deadline},
-                                        lifetime_.guard([this, offset](auto& result) {
-                                          error_ = result.error;
-                                          const auto& bytes = result.attachment.bytes;
-                                          try {
-                                            write_all(fd_, bytes, "the command's output");
-                                          } catch (const Error& error) {
-                                            // As for a local command, a reader that has gone ends it.
-                                            if (errno != EPIPE) error_ = error;
-                                            submission_.interrupt(SIGPIPE);
-                                            result.response.ended = true;
-                                          }
-                                          done_ = error_ || result.response.ended;
-                                          if (!done_) read(offset + std::ssize(bytes));
-                                        }));
-  }
-
-  Submission& submission_;
-  int fd_;
-  wire::LogFile file_;
-  bool done_ = true;
-  std::optional<Error> error_;
-  Lifetime lifetime_;
+struct RunCommand {
+  SubmitOptions submit;
+  std::int64_t millicores = 1000;
+  std::optional<std::int64_t> memory;
+  int gpus = 0;
+  std::string label;
+  std::vector<std::string> files;
+  std::vector<std::string> command;
 };
-
-}  // namespace
 
 int run_command(const RunCommand& command) {
   Shipment shipment;
@@ -111,6 +71,35 @@ int run_command(const RunCommand& command) {
       throw error->within("some of the command's output is lost");
   }
   return submission.interrupted_code().value_or(exit_code);
+}
+
+}  // namespace
+
+void add_run_commands(Cli& cli) {
+  auto& run = cli.root().keep<RunCommand>();
+  auto command = cli.command(cli.root(), "run",
+                             "Run a command in a container, with no stdin, and pass on its output and exit code",
+                             "heddle run --cpus 2 --memory 4G -- python3 fit.py", [&] {
+                               if (run.command.empty())
+                                 throw Error(Code::invalid, "give the command after --, as in: heddle run -- hostname");
+                               run.submit = cli.submit_options();
+                               return run_command(run);
+                             });
+  command.parsed("--cpus", run.millicores, parse_some_cores, "N", "Cores, such as 2 or 0.5 (default: 1)")
+      .parsed("--memory", run.memory, parse_memory, "SIZE", "Default: those cores' share")
+      .parsed("--gpus", run.gpus, integer_in(0, 1024), "N", "GPUs, named in $CUDA_VISIBLE_DEVICES")
+      .text("--label", run.label, "NAME", "Run only on a node with this label")
+      .list("--file", run.files, "PATH", "Ship a file or folder, and start where it is");
+  cli.add_submit_options(command);
+  // Everything after its options is the command's own, however it looks.
+  command.intercept([command, &run](Words& words) {
+    auto takes_value = command.spellings();
+    std::size_t at = 0;
+    while (at < words.size() && words[at].starts_with('-') && words[at] != "--") at += takes_value[words[at]] ? 2 : 1;
+    if (at >= words.size()) return;
+    run.command.assign(words.begin() + static_cast<std::ptrdiff_t>(at) + (words[at] == "--" ? 1 : 0), words.end());
+    words.resize(at);
+  });
 }
 
 }  // namespace heddle::client

@@ -1,5 +1,4 @@
-#include "client/commands/simulate.h"
-
+#include "client/cli.h"
 #include "client/cluster_directory.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
@@ -9,6 +8,22 @@
 
 namespace heddle::client {
 namespace {
+
+struct SimulateCommand {
+  std::string trace;
+  bool history = false;
+  std::string cluster;
+  std::vector<std::string> configs;
+  std::optional<int> nodes;
+  std::optional<std::int64_t> millicores;
+  std::optional<std::int64_t> memory;
+  int jobs = 1000;
+  int load_percent = 80;
+  int users = 20;
+  int seed = 1;
+  bool json = false;
+  std::string html;
+};
 
 constexpr int nodes_per_rack = 40;
 
@@ -33,8 +48,6 @@ std::vector<scheduler::NodeSpec> nodes_for(const SimulateCommand& command, const
   }
   return nodes;
 }
-
-}  // namespace
 
 int simulate(const SimulateCommand& command) {
   if (command.history && !command.trace.empty()) throw Error(Code::invalid, "give --trace or --history, not both.");
@@ -77,6 +90,31 @@ int simulate(const SimulateCommand& command) {
   }
   if (!command.html.empty()) write_file(absolute_path(command.html), simulator::to_html(outcomes, title), 0644);
   return exit_success;
+}
+
+}  // namespace
+
+void add_simulate_command(Cli& cli) {
+  auto& state = cli.root().keep<SimulateCommand>();
+  const auto run = [&] {
+    state.cluster = cli.cluster();
+    return simulate(state);
+  };
+  const auto percent = [](const std::string& text) { return integer_in(1, 10'000)(text.substr(0, text.find('%'))); };
+  cli.command(cli.root(), "simulate", "Replay a workload through the scheduler, and compare queue files",
+              "heddle simulate --history --config now.yaml --config proposed.yaml --html report.html", run)
+      .text("--trace", state.trace, "FILE", "Replay a SWIM trace (default: synthetic jobs)")
+      .flag("--history", state.history, "Replay the cluster's finished applications")
+      .list("--config", state.configs, "FILE", "The queues; give it again to compare")
+      .parsed("--nodes", state.nodes, integer_in(1, 200'000), "N", "Default: 100, or the cluster's with --history")
+      .parsed("--cpus", state.millicores, parse_millicores, "N", "For each node (default: 8)")
+      .parsed("--memory", state.memory, parse_memory, "SIZE", "For each node (default: 32G)")
+      .parsed("--jobs", state.jobs, integer_in(1, 10'000'000), "N", "Synthetic jobs (default: 1000)")
+      .parsed("--load", state.load_percent, percent, "PERCENT", "How busy they keep the cores (default: 80%)")
+      .parsed("--users", state.users, integer_in(1, 1'000'000), "N", "To deal jobs out to (default: 20)")
+      .parsed("--seed", state.seed, integer_in(0, 2'000'000'000), "N", "Default: 1")
+      .flag("--json", state.json, "Print JSON")
+      .text("--html", state.html, "FILE", "Also write a page with charts");
 }
 
 }  // namespace heddle::client

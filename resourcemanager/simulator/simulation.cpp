@@ -115,9 +115,8 @@ class Simulation {
     const auto* mapping = mapping_of(policy, job.user);
     if (mapping != nullptr && job.follows_mappings) return mapping->queue;
     if (tally_of_.contains(job.queue)) return job.queue;
-    const auto last_part = "." + job.queue.substr(job.queue.rfind('.') + 1);
     for (const auto& queue : policy.queues) {
-      if (queue.leaf && ("." + queue.name).ends_with(last_part)) return queue.name;
+      if (queue.leaf && last_part(queue.name) == last_part(job.queue)) return queue.name;
     }
     return policy.queue_for({job.user}, "").name;
   }

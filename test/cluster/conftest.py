@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BINARY, Cluster, Gate, Heddle, command_of, descendants, kill, wait_until  # noqa: E402
+from tenants import Tenant, new_account  # noqa: E402
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -58,7 +60,8 @@ def environment(request, tmp_path, monkeypatch):
         folder.mkdir()
     monkeypatch.chdir(work)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("HEDDLE_")}
-    yield inherited | {"TMPDIR": str(temporary), "XDG_STATE_HOME": str(state), "LC_ALL": "C"}
+    folders = {"XDG_CONFIG_HOME": str(tmp_path / "config"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    yield inherited | folders | {"TMPDIR": str(temporary), "XDG_STATE_HOME": str(state), "LC_ALL": "C"}
 
     def leftovers():
         files = [*temporary.iterdir(), *state.glob("heddle/running/*"), *work.rglob(".*heddle*")]
@@ -91,8 +94,8 @@ def start_cluster(request, environment, tmp_path):
     """Starts a cluster with the given options of `cluster up`."""
     clusters = []
 
-    def start(*options):
-        clusters.append(Cluster(environment, tmp_path / f"cluster-{len(clusters) + 1}"))
+    def start(*options, within=tmp_path):
+        clusters.append(Cluster(environment, within / f"cluster-{len(clusters) + 1}"))
         clusters[-1].up(*options)
         return clusters[-1]
 
@@ -116,6 +119,43 @@ def cluster(start_cluster):
 def anywhere(request):
     """Runs the test twice: embedded, and on three NodeManagers."""
     return request.getfixturevalue("heddle" if request.param == "embedded" else "cluster")
+
+
+@pytest.fixture(scope="session")
+def accounts():
+    if os.geteuid() != 0:
+        pytest.skip("it needs root, to make Unix accounts and act as them")
+    with new_account("a") as first, new_account("b") as second:
+        yield first, second
+
+
+@pytest.fixture(scope="session")
+def open_folder(accounts):
+    """A folder that every account can enter, which pytest's own and the checkout may not be. It has the binary."""
+    with tempfile.TemporaryDirectory(prefix="heddle-test-", dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        shutil.copy(BINARY, folder)
+        yield Path(folder)
+
+
+@pytest.fixture
+def site(open_folder):
+    """This test's part of it."""
+    folder = Path(tempfile.mkdtemp(dir=open_folder))
+    folder.chmod(0o755)
+    return folder
+
+
+@pytest.fixture
+def start_shared_cluster(start_cluster, site, accounts, environment):
+    """Starts a cluster as root. Returns root's command line for it, and two tenants'."""
+
+    def start(*options):
+        cluster = start_cluster(*options, within=site)
+        binary = site.parent / BINARY.name
+        return cluster, *(Tenant(each, cluster.environment, site / each.pw_name, binary) for each in accounts)
+
+    return start
 
 
 @pytest.fixture

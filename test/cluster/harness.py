@@ -73,13 +73,14 @@ class Running(subprocess.Popen):
 class Heddle:
     """The command line with no cluster configured, so that each command embeds its own."""
 
-    def __init__(self, environment):
+    def __init__(self, environment, binary=BINARY):
         self.environment = environment
+        self.binary = binary
 
     def start(self, *words, env=None, under=(), **options):
         """Starts `heddle WORDS`, behind the command `under` if given. `options` go to Popen."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [word if isinstance(word, bytes) else str(word) for word in (*under, BINARY, *words)]
+        command = [word if isinstance(word, bytes) else str(word) for word in (*under, self.binary, *words)]
         return Running(command, env=self.environment | (env or {}), start_new_session=True, **streams | options)
 
     def __call__(self, *words, code=0, **options):

@@ -103,7 +103,11 @@ def listeners(cluster):
     found = [
         Listener(name, address, cluster.folder / "ca.pem")
         for name, pid in cluster.daemons().items()
-        for address in (*tcp_listeners_of(pid), *(cluster.folder / name).glob("*.socket"))
+        for address in (
+            *tcp_listeners_of(pid),
+            *cluster.folder.glob(f"{name}.socket"),
+            *cluster.folder.glob(f"{name}/*.socket"),
+        )
     ]
     assert len(found) == 2 + 2 * 4
     return found
@@ -173,7 +177,7 @@ def test_a_stock_thrift_client_can_call_the_resourcemanager(cluster):
     if subprocess.run([python, "-c", "import thrift.protocol"], capture_output=True).returncode != 0:
         pytest.skip("python3-thrift is not installed")
     subprocess.run(["thrift", "-r", "--gen", "py", "-out", ".", CHECKOUT / "thrift/client.thrift"], check=True)
-    address = os.path.relpath(cluster.folder / "resourcemanager/resourcemanager.socket")
+    address = os.path.relpath(cluster.folder / "resourcemanager.socket")
     said = subprocess.check_output([python, "-c", STOCK_CLIENT, address], text=True, timeout=PATIENCE)
     assert said == "node-1 node-2\nTrue\n"
 

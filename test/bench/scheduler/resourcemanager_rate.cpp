@@ -40,7 +40,8 @@ const std::string secret = "only for this benchmark";
   std::string queues = "queues:\n";
   for (int queue = 0; queue < queue_count; ++queue) queues += fmt::format("- {{name: q{}, guarantee: 10%}}\n", queue);
   EventLoop loop;
-  const rm::ResourceManager resourcemanager(loop, {Config::parse(queues, "the queues"), folder, true, secret});
+  const rm::ResourceManager resourcemanager(
+      loop, {Config::parse(queues, "the queues"), folder, rm::socket_in(folder), true, secret});
   loop.run();
   std::_Exit(0);
 }

@@ -1,0 +1,46 @@
+"""Real Unix accounts of the tests' own, and the command line as one of them."""
+
+import contextlib
+import os
+import pwd
+import secrets
+import subprocess
+from pathlib import Path
+
+from harness import Heddle, write
+
+
+@contextlib.contextmanager
+def new_account(role):
+    """An ordinary account with a group of its own, which is removed afterwards."""
+    name = f"hdl-{role}-{secrets.token_hex(3)}"
+    subprocess.run(["useradd", "--no-create-home", "--no-log-init", "--user-group", name], check=True)
+    try:
+        yield pwd.getpwnam(name)
+    finally:
+        subprocess.run(["userdel", "--force", name], check=True, capture_output=True)
+
+
+class Tenant(Heddle):
+    """Runs commands as an account, in a home folder that no other can enter."""
+
+    def __init__(self, account, environment, home: Path, binary: Path):
+        own = {"HOME": str(home), "USER": account.pw_name, "LOGNAME": account.pw_name, "PATH": "/usr/bin:/bin"}
+        folders = {"TMPDIR": str(home), "XDG_STATE_HOME": f"{home}/.state", "XDG_CONFIG_HOME": f"{home}/.config"}
+        super().__init__(environment | own | folders | {"XDG_CACHE_HOME": f"{home}/.cache"}, binary)
+        self.name, self.uid, self.gid, self.home = account.pw_name, account.pw_uid, account.pw_gid, home
+        home.mkdir(mode=0o700)
+        os.chown(home, self.uid, self.gid)
+
+    def start(self, *words, **options):
+        return super().start(
+            *words, **{"user": self.uid, "group": self.gid, "extra_groups": [], "cwd": self.home} | options
+        )
+
+    def write(self, name, content, executable=False):
+        """A file of this user's, in their home folder."""
+        path = write(self.home / name, content, executable)
+        for made in (path, *path.parents):
+            if made.is_relative_to(self.home):
+                os.chown(made, self.uid, self.gid)
+        return path
