@@ -1,10 +1,12 @@
 #include "common/accounts.h"
 
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 
 #include "common/error.h"
@@ -65,8 +67,12 @@ std::vector<std::string> groups_of(const std::string& user) {
 }
 
 bool become(const UnixAccount& account) {
+  // A service manager can arrange that capabilities survive a change of user.
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
   return set_thread_groups(account) && ::syscall(SYS_setresgid, account.gid, account.gid, account.gid) == 0 &&
-         ::syscall(SYS_setresuid, account.uid, account.uid, account.uid) == 0;
+         ::syscall(SYS_setresuid, account.uid, account.uid, account.uid) == 0 &&
+         (account.uid == 0 || ::syscall(SYS_capset, &header, none.data()) == 0);
 }
 
 ActingAs::ActingAs(const UnixAccount& account) {

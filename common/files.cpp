@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "common/error.h"
+#include "common/trees.h"
 
 namespace heddle {
 namespace {
@@ -30,26 +31,6 @@ std::vector<std::string> names_in(const Fd& directory, const std::string& path) 
   }
   if (errno != 0) throw_errno("cannot list {}", path);
   return names;
-}
-
-void remove_at(int parent, const std::string& name, const std::string& path) {
-  if (::unlinkat(parent, name.c_str(), 0) == 0 || errno == ENOENT) return;
-  if (errno != EISDIR) throw_errno("cannot remove {}", path);
-  // A process that is still ending may add an entry while we empty the folder.
-  constexpr int rounds = 8;
-  for (int round = 0; ::unlinkat(parent, name.c_str(), AT_REMOVEDIR) != 0 && errno != ENOENT; ++round) {
-    if ((errno != ENOTEMPTY && errno != EEXIST) || round == rounds) throw_errno("cannot remove {}", path);
-    struct stat status{};
-    if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU) {
-      ::fchmodat(parent, name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW);
-    }
-    const Fd directory(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (!directory && errno == ENOENT) return;
-    if (!directory) throw_errno("cannot remove {}", path);
-    for (const auto& child : names_in(directory, path)) {
-      remove_at(directory.get(), child, fmt::format("{}/{}", path, child));
-    }
-  }
 }
 
 }  // namespace
@@ -201,7 +182,11 @@ std::vector<std::string> list_directory(const std::string& path) {
   return names;
 }
 
-void remove_tree(const std::string& path) { remove_at(AT_FDCWD, path, path); }
+void remove_tree(const std::string& path) {
+  if (::unlink(path.c_str()) == 0 || errno == ENOENT) return;
+  if (errno != EISDIR) throw_errno("cannot remove {}", path);
+  remove_folder(path, [&] { empty_folder(path); });
+}
 
 std::string absolute_path(std::string_view path) {
   // ".." stays, because only the kernel knows where it leads after a link.

@@ -4,6 +4,7 @@
 #include <pwd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -84,7 +85,11 @@ class Launcher {
       if (::dup2(sources_[target], target) < 0) return;
     }
     ::closefrom(count);
-    for (int number = 1; number < NSIG; ++number) ::signal(number, SIG_DFL);
+    // The C library refuses to reset the two signals that it keeps for itself, yet its posix_spawn leaves them ignored.
+    const std::array<std::uint64_t, 8> default_action{};
+    for (int number = 1; number < NSIG; ++number) {
+      ::syscall(SYS_rt_sigaction, number, default_action.data(), nullptr, NSIG / CHAR_BIT);
+    }
     sigset_t none;
     ::sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);

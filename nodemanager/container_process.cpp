@@ -1,8 +1,11 @@
 #include "nodemanager/container_process.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <csignal>
+
+#include "thrift/codec.h"
 
 namespace heddle::nm {
 namespace {
@@ -15,12 +18,19 @@ Pipe socket_pair() {
   return {Fd(ends[0]), Fd(ends[1])};
 }
 
-Command shepherd_of(const ShepherdOptions& options, Environment environment, std::string directory) {
+Child start_shepherd(EventLoop& loop, const ShepherdOptions& options, const wire::LaunchSpec& spec, const Fd& control) {
+  const File spec_file(Fd(::memfd_create("launch", MFD_CLOEXEC)), "a container's command");
+  if (!spec_file) throw_errno("cannot pass on a container's command");
+  spec_file.write_at(0, rpc::encode(spec));
   auto command = own_command(shepherd_command, options.to_arguments());
-  command.environment = std::move(environment);
-  command.directory = std::move(directory);
+  // What this binary needs in order to start as the daemon did.
+  for (const char* name : {"LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS"}) {
+    if (auto value = environment_variable(name); !value.empty()) command.environment[name] = std::move(value);
+  }
   command.ties = Command::Ties::own_session;
-  return command;
+  static_assert(shepherd_control_fd == 3 && launch_spec_fd == 4);
+  command.descriptors = {-1, -1, -1, control.get(), spec_file.fd()};
+  return {loop, command};
 }
 
 /// What a shepherd that was killed has left behind. No other process can take a session's id while it has members.
@@ -30,24 +40,29 @@ void kill_session(pid_t session) {
   }
 }
 
-Command with_control(Command command, const Fd& socket) {
-  static_assert(shepherd_control_fd == 3);
-  command.descriptors = {-1, -1, -1, socket.get()};
-  return command;
+void describe_failure(const StartFailure& failure, const std::string& program, wire::ContainerExit& exit) {
+  using Step = StartFailure::Step;
+  const auto action = failure.step == Step::execute        ? fmt::format("run '{}'", program)
+                      : failure.step == Step::become_user  ? "take on its user's rights"
+                      : failure.step == Step::enter_folder ? "enter its folder"
+                                                           : "set up its process";
+  exit.reason = failure.step == Step::execute ? Reason::NOT_RUNNABLE : Reason::LAUNCH_FAILED;
+  exit.code = failure.step == Step::execute && failure.error == ENOENT ? 127 : 126;
+  exit.message = system_error(failure.error, "could not " + action).what();
 }
 
 }  // namespace
 
-ContainerProcess::ContainerProcess(EventLoop& loop, const ShepherdOptions& options, Environment environment,
-                                   std::string directory, Events events)
-    : ContainerProcess(loop, socket_pair(), shepherd_of(options, std::move(environment), std::move(directory)),
-                       options.command.front(), std::move(events)) {}
+ContainerProcess::ContainerProcess(EventLoop& loop, const ShepherdOptions& options, const wire::LaunchSpec& spec,
+                                   Events events)
+    : ContainerProcess(loop, socket_pair(), options, spec, std::move(events)) {}
 
-ContainerProcess::ContainerProcess(EventLoop& loop, Pipe sockets, Command command, std::string program, Events events)
+ContainerProcess::ContainerProcess(EventLoop& loop, Pipe sockets, const ShepherdOptions& options,
+                                   const wire::LaunchSpec& spec, Events events)
     : control_(std::move(sockets.read)),
       watch_(loop, control_.get()),
-      child_(loop, with_control(std::move(command), sockets.write)),
-      program_(std::move(program)),
+      child_(start_shepherd(loop, options, spec, sockets.write)),
+      program_(spec.command.front()),
       events_(std::move(events)) {
   watch();
   child_.when_exited([this](ExitStatus status) {
@@ -99,10 +114,8 @@ wire::ContainerExit ContainerProcess::describe_end(ExitStatus shepherd) const {
     exit.stderr_tail.assign(ending_->stderr_tail.data(),
                             std::min<std::size_t>(ending_->tail_size, sizeof(Notice::stderr_tail)));
   }
-  if (ending_->exec_error != 0) {
-    exit.reason = Reason::NOT_RUNNABLE;
-    exit.code = ending_->exec_error == ENOENT ? 127 : 126;
-    exit.message = system_error(ending_->exec_error, fmt::format("could not run '{}'", program_)).what();
+  if (ending_->start_failure.step != StartFailure::Step::none) {
+    describe_failure(ending_->start_failure, program_, exit);
   } else if (ending_->log_error != 0 && status.success()) {
     exit.code = 1;
     exit.message = system_error(ending_->log_error, "ran, but its node could not store its output").what();

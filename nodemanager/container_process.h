@@ -21,8 +21,7 @@ class ContainerProcess {
     std::function<void(wire::ContainerExit)> on_ended;
   };
 
-  ContainerProcess(EventLoop& loop, const ShepherdOptions& options, Environment environment, std::string directory,
-                   Events events);
+  ContainerProcess(EventLoop& loop, const ShepherdOptions& options, const wire::LaunchSpec& spec, Events events);
   /// If the shepherd still runs, it is left to end the container by itself.
   ~ContainerProcess() { child_.detach(); }
 
@@ -30,7 +29,8 @@ class ContainerProcess {
   void stop();
 
  private:
-  ContainerProcess(EventLoop& loop, Pipe sockets, Command command, std::string program, Events events);
+  ContainerProcess(EventLoop& loop, Pipe sockets, const ShepherdOptions& options, const wire::LaunchSpec& spec,
+                   Events events);
   void watch();
   bool read_notices();
   wire::ContainerExit describe_end(ExitStatus shepherd) const;

@@ -1,9 +1,11 @@
 #include "nodemanager/containers.h"
 
-#include <unistd.h>
+#include <algorithm>
 
 #include "common/log.h"
 #include "common/text.h"
+#include "nodemanager/container_user.h"
+#include "nodemanager/user_folders.h"
 #include "thrift/codec.h"
 #include "thrift/launch_spec.h"
 
@@ -12,13 +14,12 @@ namespace {
 
 using Reason = wire::ExitReason;
 
-/// What a container gets of the daemon's own environment, unless its spec says otherwise.
-Environment inherited_environment() {
-  Environment inherited{{"PATH", "/usr/local/bin:/usr/bin:/bin"}};
-  for (const char* name : {"PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ"}) {
-    if (auto value = environment_variable(name); !value.empty()) inherited[name] = std::move(value);
-  }
-  return inherited;
+/// Heddle's masters and tasks are forks of their shepherd, so `ps` shows its arguments for them too.
+std::string label_of(const wire::Grant& grant, const wire::LaunchSpec& spec) {
+  const auto& word = spec.command.front();
+  const bool is_internal = spec.use_node_binary && word.starts_with("internal-") && word.size() < 40 &&
+                           std::ranges::all_of(word, [](char c) { return c == '-' || (c >= 'a' && c <= 'z'); });
+  return is_internal ? fmt::format("{} {}", grant.container_id, word) : grant.container_id;
 }
 
 void name_devices(const NodeTraits& traits, const wire::Grant& grant, Environment& environment) {
@@ -41,26 +42,15 @@ wire::ContainerExit stopped() {
 
 }  // namespace
 
-Folders Folders::make(const std::string& directory, bool is_new) {
-  // Some file systems take half a millisecond to remove a folder, and an embedded job takes ten in all.
-  if (is_new) return {directory + "/cache-", directory + "/tmp-", directory + "/shuffle-", directory};
-  Folders folders{directory + "/cache/", directory + "/tmp/", directory + "/shuffle/", directory};
-  for (const auto& folder : {folders.scratch, folders.shuffle}) {
-    remove_tree(absolute_path(folder));
-    make_directory(folder);
-  }
-  return folders;
-}
-
 Containers::Containers(EventLoop& loop, rpc::Client& resourcemanager, LogService& logs, Options options, Events events)
     : loop_(loop),
       logs_(logs),
       options_(std::move(options)),
       events_(std::move(events)),
-      base_environment_(inherited_environment()),
+      own_(own_account()),
       cache_(loop, resourcemanager, options_.folders.cache, options_.config.nodes.cache_size),
       preparing_(loop, 1),
-      removing_(loop, 1) {}
+      looking_up_(loop, 4) {}
 
 void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, std::string token) {
   const auto id = ContainerId::parse(grant.container_id);
@@ -73,7 +63,6 @@ void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, s
   auto& container = containers_[id];
   container.grant = grant;
   container.spec = spec;
-  container.user = own_account();
   name_devices(options_.traits, grant, container.spec.environment);
   auto& environment = container.environment = options_.node;
   environment.container_id = grant.container_id;
@@ -87,7 +76,27 @@ void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, s
 
   logs_.on_accepted(id);
   events_.on_started(id, 0, grant.is_master);
-  cache_.fetch(id.application.str(), container.user, spec.files,
+  find_user(id);
+}
+
+void Containers::find_user(const ContainerId& id) {
+  if (const auto& known = applications_.at(id.application).user) return fetch_files(id, *known);
+  const auto& container = containers_.at(id);
+  const auto user = std::make_shared<UnixAccount>();
+  const auto find = [user, name = container.grant.user, own = own_, security = options_.config.security] {
+    *user = account_for(name, own, security);
+  };
+  const auto found = container.lifetime.guard([this, id, user](const std::optional<Error>& error) {
+    error ? fail(id, *error) : fetch_files(id, applications_.at(id.application).user.emplace(*user));
+  });
+  // The daemon's own account needs no look-up, and so no more threads.
+  (container.grant.user == own_.name ? preparing_ : looking_up_).run(find, found);
+}
+
+void Containers::fetch_files(const ContainerId& id, const UnixAccount& user) {
+  auto& container = containers_.at(id);
+  container.user = user;
+  cache_.fetch(id.application.str(), container.user, container.spec.files,
                container.lifetime.guard(
                    [this, id](const std::optional<Error>& error) { error ? fail(id, *error) : prepare(id); }));
 }
@@ -97,22 +106,18 @@ void Containers::prepare(const ContainerId& id) {
   container.preparing = true;
   std::map<std::string, std::string> links;
   for (const auto& file : container.spec.files) links[file.name] = cache_.path_of(container.user, file);
-  const auto directory = std::make_shared<std::string>(container.spec.directory);
   preparing_.run(
-      [environment = container.environment, links = std::move(links), directory] {
-        for (const auto& folder :
-             {environment.shuffle_directory, environment.scratch_directory, environment.files_directory}) {
-          make_directory(folder);
-        }
+      [environment = container.environment, links = std::move(links), user = container.user] {
+        make_folder_for(user, environment.shuffle_directory);
+        make_folder_for(user, environment.scratch_directory);
+        const ActingAs acting(user);
+        make_directory(environment.files_directory);
         for (const auto& [name, target] : links)
           make_link(target, fmt::format("{}/{}", environment.files_directory, name));
-        if (directory->empty() || ::access((*directory + "/.").c_str(), X_OK) != 0)
-          *directory = environment.files_directory;
       },
-      [this, id, directory](const std::optional<Error>& error) {
+      [this, id](const std::optional<Error>& error) {
         auto& prepared = containers_.at(id);
         prepared.preparing = false;
-        prepared.spec.directory = *directory;
         if (error) return fail(id, *error);
         prepared.stopping ? end(id, stopped()) : launch(id);
       });
@@ -120,19 +125,19 @@ void Containers::prepare(const ContainerId& id) {
 
 void Containers::launch(const ContainerId& id) {
   auto& container = containers_.at(id);
-  Environment environment = std::move(container.spec.environment);
-  environment.insert(base_environment_.begin(), base_environment_.end());
+  auto& environment = container.spec.environment;
+  environment.merge(default_environment(container.user));
   environment["TMPDIR"] = container.environment.scratch_directory;
-  environment["PWD"] = container.spec.directory;
   container.environment.write(environment);
-  const ShepherdOptions options{logs_.options_for(container.grant, container.spec), options_.config.nodes.stop_grace,
-                                container.spec.use_node_binary, container.spec.command};
+  const ShepherdOptions options{label_of(container.grant, container.spec),
+                                logs_.options_for(container.grant, container.spec), options_.config.nodes.stop_grace,
+                                container.user, static_cast<mode_t>(container.grant.umask) & 0777};
   ContainerProcess::Events events{
       [this, id, is_master = container.grant.is_master](pid_t pid) { events_.on_started(id, pid, is_master); },
       [this, id] { logs_.on_output(id); }, [this, id](wire::ContainerExit exit) { end(id, std::move(exit)); }};
   try {
-    container.process = std::make_unique<ContainerProcess>(loop_, options, std::move(environment),
-                                                           container.spec.directory, std::move(events));
+    container.process = std::make_unique<ContainerProcess>(loop_, options, container.spec, std::move(events));
+    environment.clear();
   } catch (const Error& error) {
     fail(id, error);
   }
@@ -168,11 +173,20 @@ void Containers::end(const ContainerId& id, wire::ContainerExit exit) {
     exit.message = stopped().message;
   }
   report_end(entry.key(), std::move(exit));
-  removing_.run([folder = entry.mapped().environment.scratch_directory] { remove_tree(folder); },
-                [this, application = entry.key().application](const std::optional<Error>& error) {
+  const auto application = entry.key().application;
+  remove(application, entry.mapped().environment.scratch_directory, [this, application] {
+    --applications_.at(application).busy;
+    clean_if_idle(application);
+  });
+}
+
+void Containers::remove(const ApplicationId& id, std::string folder, std::function<void()> done) {
+  auto& removing = applications_.at(id).removing;
+  if (!removing) removing = std::make_unique<Workers>(loop_, 1);
+  removing->run([folder = std::move(folder)] { remove_as_owner(folder); },
+                [done = std::move(done)](const std::optional<Error>& error) {
                   log::warn_on_error(error);
-                  --applications_.at(application).busy;
-                  clean_if_idle(application);
+                  done();
                 });
 }
 
@@ -191,15 +205,13 @@ void Containers::finish(const ApplicationId& id) {
 void Containers::clean_if_idle(const ApplicationId& id) {
   auto& application = applications_.at(id);
   if (!application.finishing || application.busy > 0 || std::exchange(application.cleaning, true)) return;
-  removing_.run([folder = options_.folders.shuffle + id.str()] { remove_tree(folder); },
-                [this, id](const std::optional<Error>& error) {
-                  log::warn_on_error(error);
-                  cache_.release(id.str(), [this, id] {
-                    applications_.erase(id);
-                    events_.on_cleaned(id);
-                    if (applications_.empty() && when_clear_) std::exchange(when_clear_, {})();
-                  });
-                });
+  remove(id, options_.folders.shuffle + id.str(), [this, id] {
+    cache_.release(id.str(), [this, id] {
+      applications_.erase(id);
+      events_.on_cleaned(id);
+      if (applications_.empty() && when_clear_) std::exchange(when_clear_, {})();
+    });
+  });
 }
 
 void Containers::clear(std::function<void()> done) {

@@ -7,25 +7,15 @@
 #include <set>
 #include <string>
 
+#include "common/config.h"
 #include "common/ids.h"
 #include "nodemanager/container_process.h"
 #include "nodemanager/file_cache.h"
+#include "nodemanager/folders.h"
 #include "nodemanager/log_service.h"
 #include "thrift/container_environment.h"
 
 namespace heddle::nm {
-
-/// Where a node keeps each kind of file. A name is added to one of these.
-struct Folders {
-  std::string cache;
-  std::string scratch;
-  std::string shuffle;
-  /// A folder that every container can enter, for the node's sockets and the CA.
-  std::string shared;
-
-  /// Removes whatever an earlier NodeManager left, unless `directory` was made for this one.
-  static Folders make(const std::string& directory, bool is_new);
-};
 
 class Containers {
  public:
@@ -41,6 +31,8 @@ class Containers {
     std::function<void(const ContainerId&, pid_t, bool is_master)> on_started;
     std::function<void(const ContainerId&, wire::ContainerExit)> on_ended;
     std::function<void(const ApplicationId&)> on_cleaned;
+    /// Optional. All the containers whose end has been reported, or is about to be, though a process outlasts SIGKILL.
+    std::function<void(std::vector<std::string>)> on_stuck;
   };
 
   Containers(EventLoop& loop, rpc::Client& resourcemanager, LogService& logs, Options options, Events events);
@@ -73,20 +65,26 @@ class Containers {
     int busy = 0;  ///< Containers, and removals of their folders, that are under way.
     bool finishing = false;
     bool cleaning = false;
+    std::optional<UnixAccount> user;
+    /// Its own, so that a huge tree delays no launch and no other application.
+    std::unique_ptr<Workers> removing;
   };
 
   void report_end(const ContainerId& id, wire::ContainerExit exit);
+  void find_user(const ContainerId& id);
+  void fetch_files(const ContainerId& id, const UnixAccount& user);
   void prepare(const ContainerId& id);
   void launch(const ContainerId& id);
   void fail(const ContainerId& id, const Error& error);
   void end(const ContainerId& id, wire::ContainerExit exit);
+  void remove(const ApplicationId& id, std::string folder, std::function<void()> done);
   void clean_if_idle(const ApplicationId& id);
 
   EventLoop& loop_;
   LogService& logs_;
   Options options_;
   Events events_;
-  Environment base_environment_;
+  UnixAccount own_;
   FileCache cache_;
   std::map<ContainerId, Container> containers_;
   std::map<ApplicationId, Application> applications_;
@@ -94,7 +92,7 @@ class Containers {
   std::function<void()> when_clear_;
   std::int64_t last_folder_ = 0;
   Workers preparing_;
-  Workers removing_;  ///< Apart, so that removing much data delays no launch.
+  Workers looking_up_;
 };
 
 }  // namespace heddle::nm

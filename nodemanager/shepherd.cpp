@@ -33,10 +33,11 @@ void kill_children() {
 
 class Shepherd {
  public:
-  Shepherd(const ShepherdOptions& options, pid_t command, const sigset_t& signals, Fd out, Fd err)
+  Shepherd(const ShepherdOptions& options, pid_t command, const sigset_t& signals, Fd out, Fd err, Fd report)
       : grace_(options.grace),
         command_(command),
         signals_(::signalfd(-1, &signals, SFD_CLOEXEC)),
+        report_(std::move(report)),
         log_(options.log, std::move(out), std::move(err), [] { tell({}, MSG_DONTWAIT); }) {}
 
   Notice watch() {
@@ -49,6 +50,7 @@ class Shepherd {
       kill_children();
       ::waitpid(-1, nullptr, 0);
     }
+    if (report_) read_report();
     log_.finish();
     ending_.log_error = log_.error();
     rusage usage{};
@@ -71,9 +73,16 @@ class Shepherd {
     }
   }
 
+  void read_report() {
+    if (::read(report_.get(), &ending_.start_failure, sizeof(StartFailure)) <= 0)
+      tell({Notice::Kind::started, command_});
+    report_.reset();
+  }
+
   void wait_for_news() {
     auto watched = log_.watched();
-    watched.insert(watched.begin(), {{signals_.get(), POLLIN}, {stopping_ ? -1 : shepherd_control_fd, POLLIN}});
+    watched.insert(watched.begin(),
+                   {{signals_.get(), POLLIN}, {stopping_ ? -1 : shepherd_control_fd, POLLIN}, {report_.get(), POLLIN}});
     const auto until = std::min(kill_at_.value_or(TimePoint::max()), log_.deadline().value_or(TimePoint::max()));
     const auto timeout =
         until == TimePoint::max() ? -1 : std::max<std::int64_t>(to_millis(until - Clock::now()) + 1, 0);
@@ -82,7 +91,8 @@ class Shepherd {
       signal_command(SIGKILL);
       kill_at_.reset();
     }
-    log_.copy(std::span(watched).subspan(2));
+    if (watched[2].revents != 0) read_report();
+    log_.copy(std::span(watched).subspan(3));
     signalfd_siginfo signal{};
     const bool told =
         watched[0].revents != 0 && ::read(signals_.get(), &signal, sizeof signal) > 0 && signal.ssi_signo != SIGCHLD;
@@ -101,43 +111,43 @@ class Shepherd {
   Duration grace_;
   pid_t command_;
   Fd signals_;
+  Fd report_;
   LogWriter log_;
   bool stopping_ = false;
   std::optional<TimePoint> kill_at_;
   Notice ending_{Notice::Kind::ended};
 };
 
-/// Returns only on failure, with the reason.
-int execute(const std::vector<std::string>& command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const auto& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-  const auto& name = command.front();
-  // Shipped files come first. The working directory may be the user's own, and is not searched for its own sake.
-  const auto shipped = find_program(name, environment_variable("HEDDLE_FILES_DIR"));
-  ::execvp(shipped.value_or(name).c_str(), arguments.data());
-  return errno;
-}
-
 }  // namespace
 
 std::vector<std::string> ShepherdOptions::to_arguments() const {
-  std::vector<std::string> arguments = {log.encode(), std::to_string(to_millis(grace)),
-                                        use_own_binary ? "heddle" : "exec"};
-  arguments.insert(arguments.end(), command.begin(), command.end());
+  std::vector<std::string> arguments = {label, log.encode()};
+  for (const auto number : std::initializer_list<std::int64_t>{to_millis(grace), umask, user.uid, user.gid}) {
+    arguments.push_back(std::to_string(number));
+  }
+  for (const auto group : user.groups) arguments.push_back(std::to_string(group));
   return arguments;
 }
 
 ShepherdOptions ShepherdOptions::from_arguments(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 4) throw Error(Code::invalid, "only a NodeManager runs this command.");
-  return {LogOptions::decode(arguments[0]),
-          std::chrono::milliseconds(to_number<std::int64_t>(arguments[1]).value_or(0)),
-          arguments[2] == "heddle",
-          {arguments.begin() + 3, arguments.end()}};
+  std::size_t next = 2;
+  const auto number = [&] {
+    const auto value = next < arguments.size() ? to_number<std::int64_t>(arguments[next++]) : std::nullopt;
+    if (!value) throw Error(Code::invalid, "only a NodeManager runs this command.");
+    return *value;
+  };
+  ShepherdOptions options;
+  options.grace = std::chrono::milliseconds(number());
+  options.umask = static_cast<mode_t>(number());
+  options.user.uid = static_cast<uid_t>(number());
+  options.user.gid = static_cast<gid_t>(number());
+  while (next < arguments.size()) options.user.groups.push_back(static_cast<gid_t>(number()));
+  options.label = arguments[0];
+  options.log = LogOptions::decode(arguments[1]);
+  return options;
 }
 
-int run_shepherd(const ShepherdOptions& options, const std::function<int(const std::vector<std::string>&)>& run_own) {
+int run_shepherd(const ShepherdOptions& options, const RunOwn& run_own) {
   ::prctl(PR_SET_NAME, "heddle");
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot adopt the container's orphans");
   sigset_t signals;
@@ -147,32 +157,17 @@ int run_shepherd(const ShepherdOptions& options, const std::function<int(const s
 
   auto out = make_pipe();
   auto err = make_pipe();
-  auto exec_result = make_pipe();
+  auto report = make_pipe();
   const pid_t command = ::fork();
   if (command < 0) throw_errno("cannot start a process");
   if (command == 0) {
-    ::setpgid(0, 0);
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ::dup2(out.write.get(), STDOUT_FILENO);
-    ::dup2(err.write.get(), STDERR_FILENO);
-    ::close(shepherd_control_fd);
-    ::sigprocmask(SIG_UNBLOCK, &signals, nullptr);
-    if (options.use_own_binary) {
-      for (auto* pipe : {&out, &err, &exec_result}) *pipe = {};
-      return run_own(options.command);
-    }
-    ::signal(SIGPIPE, SIG_DFL);
-    const int error = execute(options.command);
-    write_all(exec_result.write.get(), {reinterpret_cast<const char*>(&error), sizeof error}, "a pipe");
-    ::_exit(127);
+    for (auto* pipe : {&out, &err, &report}) pipe->read.reset();
+    return start_command(
+        {options.user, options.umask, std::move(out.write), std::move(err.write), std::move(report.write)}, run_own);
   }
-  for (auto* pipe : {&out, &err, &exec_result}) pipe->write.reset();
-  int exec_error = 0;
-  if (::read(exec_result.read.get(), &exec_error, sizeof exec_error) <= 0) tell({Notice::Kind::started, command});
-
-  auto ending = Shepherd(options, command, signals, std::move(out.read), std::move(err.read)).watch();
-  ending.exec_error = exec_error;
-  tell(ending);
+  ::close(launch_spec_fd);
+  for (auto* pipe : {&out, &err, &report}) pipe->write.reset();
+  tell(Shepherd(options, command, signals, std::move(out.read), std::move(err.read), std::move(report.read)).watch());
   return 0;
 }
 

@@ -2,16 +2,16 @@
 //
 // It is the reaper of all the command's descendants, so none can escape it by forking twice or calling setsid, and it
 // ends them all when the command exits, when its NodeManager asks, and when its NodeManager dies. It also stores the
-// command's output.
+// command's output. It keeps the daemon's rights, so the user cannot signal it, and reads nothing that the user chose.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "common/clock.h"
+#include "nodemanager/command_start.h"
 #include "nodemanager/log_writer.h"
 
 namespace heddle::nm {
@@ -28,7 +28,7 @@ struct Notice {
   std::int32_t pid = 0;
   // The rest is for Kind::ended.
   std::int32_t wait_status = 0;
-  std::int32_t exec_error = 0;
+  StartFailure start_failure;
   std::int32_t log_error = 0;
   std::int64_t peak_memory = 0;  ///< Of the largest process.
   std::int64_t cpu_micros = 0;
@@ -37,10 +37,11 @@ struct Notice {
 };
 
 struct ShepherdOptions {
+  std::string label;  ///< Only for `ps`.
   LogOptions log;
   Duration grace{};
-  bool use_own_binary = false;
-  std::vector<std::string> command;
+  UnixAccount user;  ///< Only its ids are passed on.
+  mode_t umask = 0;
 
   /// The arguments after shepherd_command, and back.
   std::vector<std::string> to_arguments() const;
@@ -48,6 +49,6 @@ struct ShepherdOptions {
 };
 
 /// A command of Heddle's own is passed to `run_own` in a forked child, which saves loading the binary again.
-int run_shepherd(const ShepherdOptions& options, const std::function<int(const std::vector<std::string>&)>& run_own);
+int run_shepherd(const ShepherdOptions& options, const RunOwn& run_own);
 
 }  // namespace heddle::nm

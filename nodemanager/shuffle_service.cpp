@@ -2,12 +2,34 @@
 
 #include "common/ids.h"
 #include "common/units.h"
+#include "nodemanager/user_folders.h"
 #include "wire/container.h"
 
 namespace heddle::nm {
 namespace {
 
-wire::RangeResults read_ranges(const File& folder, const std::vector<wire::ShuffleRange>& ranges, std::string& bytes) {
+/// An application's folder, and its owner's rights for as long as this lives.
+class OwnersFolder {
+ public:
+  OwnersFolder(const std::string& prefix, const rpc::Identity& caller)
+      : folder_(prefix + ContainerId::parse(caller.subject).application.str(), O_PATH | O_DIRECTORY | O_NOFOLLOW),
+        owner_(owner_of(folder_)),
+        acting_(owner_) {}
+
+  File open(const std::string& name) const {
+    auto file = open_plain_file(folder_, name);
+    if (owner_of(file).uid != owner_.uid) throw Error(Code::denied, "{} is another user's file", file.path());
+    return file;
+  }
+
+ private:
+  File folder_;
+  UnixAccount owner_;
+  ActingAs acting_;
+};
+
+wire::RangeResults read_ranges(const OwnersFolder& folder, const std::vector<wire::ShuffleRange>& ranges,
+                               std::string& bytes) {
   std::size_t total = 0;
   for (const auto& range : ranges) {
     if (range.offset < 0 || range.length < 0 || (total += range.length) > rpc::max_attachment_size) {
@@ -22,7 +44,7 @@ wire::RangeResults read_ranges(const File& folder, const std::vector<wire::Shuff
   for (const auto& range : ranges) {
     auto& failure = results.errors.emplace_back();
     try {
-      if (!file || range.name != open_name) file = open_plain_file(folder, range.name);
+      if (!file || range.name != open_name) file = folder.open(range.name);
       open_name = range.name;
       const auto length = static_cast<std::size_t>(range.length);
       if (file.read_at(range.offset, bytes.data() + filled, length) < length) {
@@ -44,11 +66,12 @@ ShuffleService::ShuffleService(std::string prefix, rpc::Server::Authenticate aut
   const std::vector containers = {rpc::Role::container, rpc::Role::master};
   server_.on(wire::shuffle_protocol::open_shuffle_file, containers, [this](auto& call) {
     if (!call.local) throw Error(Code::invalid, "a descriptor cannot cross TCP. Use read_shuffle_ranges.");
-    call.reply({}, {"", open_plain_file(folder_of(call.caller), call.request.name).release()});
+    auto file = OwnersFolder(prefix_, call.caller).open(call.request.name);
+    call.reply({}, {"", file.release()});
   });
   server_.on(wire::shuffle_protocol::read_shuffle_ranges, containers, [this](auto& call) {
     std::string bytes;
-    const auto results = read_ranges(folder_of(call.caller), call.request.ranges, bytes);
+    const auto results = read_ranges({prefix_, call.caller}, call.request.ranges, bytes);
     call.reply(results, {std::move(bytes)});
   });
 }
@@ -60,10 +83,6 @@ ShuffleService::~ShuffleService() {
 
 void ShuffleService::start() {
   thread_ = std::thread([this] { loop_.run(); });
-}
-
-File ShuffleService::folder_of(const rpc::Identity& caller) const {
-  return {prefix_ + ContainerId::parse(caller.subject).application.str(), O_PATH | O_DIRECTORY | O_NOFOLLOW};
 }
 
 }  // namespace heddle::nm

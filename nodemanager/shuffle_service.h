@@ -20,8 +20,6 @@ class ShuffleService {
   void start();
 
  private:
-  File folder_of(const rpc::Identity& caller) const;
-
   std::string prefix_;
   EventLoop loop_;
   rpc::Server server_;

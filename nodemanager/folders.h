@@ -1,0 +1,24 @@
+// Where a node keeps its containers' files.
+#pragma once
+
+#include <memory>
+#include <string>
+
+namespace heddle::nm {
+
+struct Folders {
+  // A name is added to each of these three.
+  std::string cache;
+  std::string scratch;
+  std::string shuffle;
+  /// A folder that every container can enter, for the node's sockets and the CA.
+  std::string shared;
+  /// When the last copy goes, so does a folder that was made outside the node's own.
+  std::shared_ptr<void> keeper;
+
+  /// They lie in `directory` if users can reach it, and else in a temporary folder, to which links in `directory` lead.
+  /// Starts to remove what an earlier NodeManager's containers left, unless `directory` was made for this one.
+  static Folders make(const std::string& directory, bool is_new);
+};
+
+}  // namespace heddle::nm
