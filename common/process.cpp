@@ -19,6 +19,7 @@
 #include "common/error.h"
 #include "common/event_loop.h"
 #include "common/files.h"
+#include "common/process_tree.h"
 #include "common/text.h"
 
 namespace heddle {
@@ -185,15 +186,9 @@ std::vector<ProcessInfo> list_processes() {
   std::vector<ProcessInfo> processes;
   for (const auto& name : list_directory("/proc")) {
     const auto pid = to_number<pid_t>(name);
-    const Fd file(pid ? ::open(fmt::format("/proc/{}/stat", name).c_str(), O_RDONLY | O_CLOEXEC) : -1);
-    std::array<char, 512> buffer{};
-    const auto count = file ? ::read(file.get(), buffer.data(), buffer.size()) : -1;
-    if (!pid || count <= 0) continue;
-    const std::string_view stat(buffer.data(), count);  // pid (name) state parent group session …
-    const auto fields = split(trim(stat.substr(stat.rfind(')') + 1)), ' ');
-    if (fields.size() < 4) continue;
-    const auto id = [&](std::size_t field) { return to_number<pid_t>(fields[field]).value_or(0); };
-    processes.push_back({*pid, fields[0][0], id(1), id(2), id(3)});
+    if (const auto status = pid ? ProcessStatus::read(*pid) : std::nullopt) {
+      processes.push_back({status->pid, status->state, status->parent, status->group, status->session});
+    }
   }
   return processes;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <thread>
 
@@ -16,6 +17,7 @@ namespace heddle::nm {
 namespace {
 
 constexpr std::array kinds = {"/cache", "/tmp", "/shuffle"};
+constexpr const char* annex_link = "/shared";
 constexpr std::array temporary_places = {"/var/tmp", "/tmp"};
 constexpr std::string_view annex_prefix = "heddle-node-";
 constexpr std::string_view discarded_prefix = "discarded-";
@@ -25,20 +27,13 @@ bool is_link(const std::string& path) {
   return ::lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
 }
 
+void link(const std::string& target, const std::string& path) {
+  if (::symlink(target.c_str(), path.c_str()) != 0) throw_errno("cannot create {}", path);
+}
+
 dev_t device_of(const std::string& path) {
   struct stat status{};
   return ::stat(path.c_str(), &status) == 0 ? status.st_dev : 0;
-}
-
-/// Asks the kernel, which knows of links and access lists.
-bool shuts_users_out(const std::string& folder) {
-  constexpr uid_t nobody = 65534;
-  try {
-    const ActingAs anyone({"nobody", nobody, nobody});
-    return !Fd(::open((folder + "/.").c_str(), O_PATH | O_CLOEXEC));
-  } catch (const Error&) {
-    return false;  // This is the root of a namespace that has no other user.
-  }
 }
 
 std::string random_name(const std::string& folder, std::string_view prefix) {
@@ -101,11 +96,13 @@ class Keeper {
       annex_ = make_annex(directory_);
       log::info("users cannot reach {}, so containers' files go to {}", directory_, annex_.path());
     }
+    discard(directory_ + annex_link);
+    if (annex_) link(annex_.path(), directory_ + annex_link);
     for (const std::string kind : kinds) {
       const auto path = directory_ + kind;
       if (kind != "/cache" || annex_ || is_link(path)) discard(path);
       make_passage(base() + kind);
-      if (annex_ && ::symlink((base() + kind).c_str(), path.c_str()) != 0) throw_errno("cannot create {}", path);
+      if (annex_) link(base() + kind, path);
     }
     std::vector<std::string> discarded;
     for (const auto& name : list_directory(directory_)) {
@@ -122,6 +119,7 @@ class Keeper {
   ~Keeper() {
     if (!annex_) return;
     for (const char* kind : kinds) ::unlink((directory_ + kind).c_str());
+    ::unlink((directory_ + annex_link).c_str());
     remove_or_warn(annex_.path());
   }
 
@@ -129,7 +127,7 @@ class Keeper {
 
  private:
   void discard(const std::string& path) const {
-    if (::rmdir(path.c_str()) == 0 || errno == ENOENT) return;
+    if (std::remove(path.c_str()) == 0 || errno == ENOENT) return;
     if (::rename(path.c_str(), random_name(directory_, discarded_prefix).c_str()) != 0) {
       throw_errno("cannot clear {}", path);
     }

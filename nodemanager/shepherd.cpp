@@ -14,7 +14,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
-#include "common/process.h"
+#include "common/process_tree.h"
 #include "common/text.h"
 
 namespace heddle::nm {
@@ -22,13 +22,6 @@ namespace {
 
 void tell(const Notice& notice, int flags = 0) {
   ::send(shepherd_control_fd, &notice, offsetof(Notice, stderr_tail) + notice.tail_size, MSG_NOSIGNAL | flags);
-}
-
-/// Only this process can reap its children, so their ids cannot pass to another process before the signal lands.
-void kill_children() {
-  for (const auto& process : list_processes()) {
-    if (process.parent == ::getpid()) ::kill(process.pid, SIGKILL);
-  }
 }
 
 class Shepherd {
@@ -41,15 +34,11 @@ class Shepherd {
         log_(options.log, std::move(out), std::move(err), [] { tell({}, MSG_DONTWAIT); }) {}
 
   Notice watch() {
-    while (!command_has_ended()) wait_for_news();
+    while (!reap_orphans(command_)) wait_for_news();
     // The command is not reaped yet, so its id still names its group and no other.
     ::kill(-command_, SIGKILL);
     ::waitpid(command_, &ending_.wait_status, 0);
-    for (pid_t reaped = 0; (reaped = ::waitpid(-1, nullptr, WNOHANG)) >= 0;) {
-      if (reaped > 0) continue;
-      kill_children();
-      ::waitpid(-1, nullptr, 0);
-    }
+    end_descendants();
     if (report_) read_report();
     log_.finish();
     ending_.log_error = log_.error();
@@ -63,16 +52,6 @@ class Shepherd {
   }
 
  private:
-  /// Also reaps the orphans that have ended.
-  bool command_has_ended() const {
-    while (true) {
-      siginfo_t child{};
-      if (::waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0 || child.si_pid == 0) return false;
-      if (child.si_pid == command_) return true;
-      ::waitpid(child.si_pid, nullptr, 0);
-    }
-  }
-
   void read_report() {
     if (::read(report_.get(), &ending_.start_failure, sizeof(StartFailure)) <= 0)
       tell({Notice::Kind::started, command_});

@@ -60,6 +60,16 @@ void make_passage(const std::string& path) {
   if (::chmod(path.c_str(), passage_mode) != 0) throw_errno("cannot let users enter {}", path);
 }
 
+bool shuts_users_out(const std::string& folder) {
+  constexpr uid_t nobody = 65534;
+  try {
+    const ActingAs anyone({"nobody", nobody, nobody});
+    return !Fd(::open((folder + "/.").c_str(), O_PATH | O_CLOEXEC));
+  } catch (const Error&) {
+    return false;  // This is the root of a namespace that has no other user.
+  }
+}
+
 void remove_as_owner(const std::string& path) { remove_at_depth(path, 0); }
 
 UnixAccount owner_of(const File& file) {

@@ -13,6 +13,8 @@ namespace heddle::nm {
 bool make_folder_for(const UnixAccount& user, const std::string& path);
 /// A folder of the daemon's that users can pass through, but not list or write.
 void make_passage(const std::string& path);
+/// For root: whether an account with no rights of its own cannot enter the folder. It asks the kernel.
+bool shuts_users_out(const std::string& folder);
 /// As remove_tree, for a user's folder or one of the daemon's that holds such folders.
 void remove_as_owner(const std::string& path);
 /// The file's user and group, with no look-up.

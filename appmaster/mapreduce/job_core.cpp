@@ -412,6 +412,10 @@ std::optional<wire::MapOutputs> JobCore::map_outputs(const std::string& containe
   return worker.must_abandon ? map_outputs(container, request) : std::nullopt;
 }
 
+std::set<std::string> JobCore::nodes_with_output() const {
+  return ended_ || !step_ ? std::set<std::string>() : step_->nodes_with_output();
+}
+
 void JobCore::lose_output(int position, const std::string& reason, bool counts) {
   const auto map = ended_ ? std::nullopt : step_->withdraw(position);
   if (!map) return;

@@ -54,6 +54,9 @@ class JobCore {
   /// Absent while the reducer has to wait.
   std::optional<wire::MapOutputs> map_outputs(const std::string& container, const wire::MapOutputsRequest& request);
 
+  /// The nodes whose map output the current step still needs.
+  std::set<std::string> nodes_with_output() const;
+
   /// No task starts from now on.
   void stop() { ended_ = true; }
   wire::Report report() const;

@@ -40,6 +40,7 @@ void Step::announce(int map, const wire::NodeAddress* node, const std::string& f
   if (node != nullptr) {
     const auto [entry, is_new] = file_numbers_.emplace(file, static_cast<int>(outputs_.files.size()));
     file_number = entry->second;
+    ++outputs_on_[node->name];
     if (is_new) {
       auto& location = outputs_.files.emplace_back();
       std::tie(location.node, location.shuffle_address, location.name) =
@@ -53,7 +54,16 @@ void Step::announce(int map, const wire::NodeAddress* node, const std::string& f
 
 std::optional<int> Step::withdraw(int position) {
   if (position < 0 || position >= announced() || outputs_.maps[position] < 0) return std::nullopt;
+  if (const auto file = outputs_.file_numbers[position]; file >= 0) --outputs_on_[outputs_.files[file].node];
   return std::exchange(outputs_.maps[position], -1);
+}
+
+std::set<std::string> Step::nodes_with_output() const {
+  std::set<std::string> nodes;
+  for (const auto& [node, outputs] : outputs_on_) {
+    if (outputs > 0) nodes.insert(nodes.end(), node);
+  }
+  return nodes;
 }
 
 std::vector<int> Step::positions_on(const std::string& node) const {

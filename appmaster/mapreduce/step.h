@@ -57,6 +57,8 @@ class Step {
   /// Returns the map, unless the output was withdrawn before.
   std::optional<int> withdraw(int position);
   std::vector<int> positions_on(const std::string& node) const;
+  /// The nodes that hold an output which has not been withdrawn.
+  std::set<std::string> nodes_with_output() const;
   int announced() const { return static_cast<int>(outputs_.maps.size()); }
   wire::MapOutputs outputs_after(int known_outputs, int known_files) const;
 
@@ -69,6 +71,7 @@ class Step {
 
  private:
   std::map<std::string, std::set<int>> pending_on_;
+  std::map<std::string, int> outputs_on_;
   wire::MapOutputs outputs_;
   std::map<std::string, int> file_numbers_;  ///< A file is named after its container, so no two nodes share a name.
 };

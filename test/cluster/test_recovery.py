@@ -155,7 +155,8 @@ DAMAGE = {
 
 
 def map_outputs(tmp_path):
-    found = [path for path in tmp_path.glob("**/*application_*/container_*.[0-9]") if path.stat().st_size]
+    folders = [*tmp_path.glob("tmp/heddle-*/shuffle-application_*"), *tmp_path.glob("cluster-*/node-*/shuffle/*")]
+    found = [path for folder in folders for path in folder.glob("container_*.[0-9]") if path.stat().st_size]
     assert found
     return found
 
