@@ -30,6 +30,9 @@ class FileCache {
   void fetch(const std::string& application, const UnixAccount& user, const std::vector<wire::StagedFile>& files,
              const Done& done);
   std::string path_of(const UnixAccount& user, const wire::StagedFile& file) const;
+  std::string path_of(const std::string& /*application*/, const UnixAccount& user, const wire::StagedFile& file) const {
+    return path_of(user, file);
+  }
   /// Removes the files that only this application used, then calls `done`.
   void release(const std::string& application, const std::function<void()>& done);
 
