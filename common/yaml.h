@@ -20,14 +20,17 @@ class Yaml {
  public:
   /// `file` names the text in errors.
   static Yaml parse(const std::string& text, const std::string& file);
+  static Yaml load(const std::string& path);
 
   /// Requires a mapping, or nothing at all, whose keys are among `known` and do not repeat.
   void expect_keys(const std::vector<std::string>& known) const;
   /// Keys match in any letter case. A key with no value counts as absent.
   std::optional<Yaml> find(std::string_view key) const;
-  /// The keys and values of a mapping, in the file's order.
+  /// The keys and values of a mapping, in the file's order, and then those that '<<' merges into it.
   std::vector<std::pair<std::string, Yaml>> entries() const;
   std::vector<Yaml> items() const;
+  /// The items of a list, or a single value as a list of one.
+  std::vector<Yaml> one_or_more() const;
   bool is_scalar() const;
   std::string text() const;
 
@@ -52,10 +55,13 @@ class Yaml {
 
  private:
   Yaml(const YAML::Node& node, std::string file, std::string key);
+  /// As entries(), with each key's own place.
+  std::vector<std::pair<Yaml, Yaml>> pairs() const;
 
   std::shared_ptr<const YAML::Node> node_;
   std::string file_;
   std::string key_;
+  int line_;
 };
 
 }  // namespace heddle
