@@ -1,8 +1,11 @@
 #include "appmaster/mapreduce/mapreduce_master.h"
 
 #include "appmaster/mapreduce/job_core.h"
-#include "appmaster/sdk/master.h"
+#include "common/event_loop.h"
 #include "common/storage/storage.h"
+#include "heddle/master.h"
+#include "thrift/codec.h"
+#include "thrift/container_environment.h"
 #include "wire/mapreduce.h"
 
 namespace heddle::mr {

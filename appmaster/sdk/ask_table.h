@@ -5,21 +5,9 @@
 #include <tuple>
 #include <vector>
 
-#include "common/clock.h"
-#include "common/resources.h"
-#include "wire/master_types.h"
+#include "heddle/master.h"
 
 namespace heddle::sdk {
-
-/// As the fields of an Ask in master.thrift.
-struct AskOptions {
-  std::string label;
-  bool gang = false;
-  bool revocable = false;
-  Duration run_time{};
-
-  bool operator==(const AskOptions&) const = default;
-};
 
 /// What a master still wants, and which of it the ResourceManager may not have heard.
 class AskTable {

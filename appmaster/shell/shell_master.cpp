@@ -1,9 +1,11 @@
 #include "appmaster/shell/shell_master.h"
 
-#include "appmaster/sdk/master.h"
+#include "common/error.h"
 #include "common/json.h"
+#include "common/process.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "heddle/master.h"
 
 namespace heddle::shell {
 namespace {

@@ -1,4 +1,4 @@
-# find_package(Heddle) gives the target Heddle::job, which a MapReduce job program links.
+# find_package(Heddle) gives Heddle::job, which a MapReduce job program links, and Heddle::sdk, for an ApplicationMaster.
 
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)

@@ -13,9 +13,9 @@ MAY_INCLUDE = {
     "nodemanager": (*SHARED, "nodemanager/"),
     "mrruntime": (*SHARED, "mrruntime/", "heddle/"),
     "mrruntime/job": (*SHARED, "mrruntime/job/", "heddle/"),
-    "appmaster/shell": (*SHARED, "appmaster/sdk/", "appmaster/shell/"),
-    "appmaster/sdk": (*SHARED, "appmaster/sdk/"),
-    "appmaster/mapreduce": (*SHARED, "appmaster/sdk/", "appmaster/mapreduce/", "mrruntime/job/"),
+    "appmaster/shell": (*SHARED, "appmaster/sdk/", "heddle/master.h", "appmaster/shell/"),
+    "appmaster/sdk": (*SHARED, "appmaster/sdk/", "heddle/master.h"),
+    "appmaster/mapreduce": (*SHARED, "appmaster/sdk/", "heddle/master.h", "appmaster/mapreduce/", "mrruntime/job/"),
 }
 
 

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.25)
+project(Sweep CXX)
+find_package(Heddle REQUIRED)
+add_executable(sweep sweep.cpp)
+target_link_libraries(sweep Heddle::sdk)
