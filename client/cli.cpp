@@ -19,6 +19,7 @@ Cli::Cli(Words typed)
   root_.text("--cluster", cluster_, "DIR", cluster_help);
   add_job_commands(*this);
   add_run_commands(*this);
+  add_submit_command(*this);
   add_application_commands(*this);
   add_log_commands(*this);
   add_queue_commands(*this);

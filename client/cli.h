@@ -42,6 +42,7 @@ class Cli {
 // Each is defined in commands/.
 void add_job_commands(Cli& cli);
 void add_run_commands(Cli& cli);
+void add_submit_command(Cli& cli);
 void add_application_commands(Cli& cli);
 void add_log_commands(Cli& cli);
 void add_queue_commands(Cli& cli);

@@ -13,3 +13,8 @@ set_source_files_properties(scheduler_scenario_test.cpp PROPERTIES
 add_executable(heddle_test_jobs ../cluster/jobs/jobs.cpp)
 target_link_libraries(heddle_test_jobs PRIVATE heddle_runtime)
 target_compile_options(heddle_test_jobs PRIVATE -O0)
+
+# Users' masters, for test/cluster/test_submit.py and test_sdk.py.
+add_executable(heddle_test_masters ../cluster/masters/masters.cpp)
+target_link_libraries(heddle_test_masters PRIVATE heddle_sdk)
+target_compile_options(heddle_test_masters PRIVATE -O0)
