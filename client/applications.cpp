@@ -2,30 +2,36 @@
 
 #include <unistd.h>
 
-#include "client/cluster_directory.h"
 #include "client/display.h"
 #include "client/history.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "mrruntime/job/commit.h"
+#include "thrift/profile.h"
 
 namespace heddle::client {
 
 namespace methods = wire::client_protocol;
 
-Cluster::Cluster(const std::string& address, rpc::Client::Patience patience, std::string advice)
-    : client_(loop_, {address}, advice.empty() ? "" : environment_variable("HEDDLE_TOKEN"), patience),
-      advice_(std::move(advice)) {}
+Cluster::Cluster(const rpc::Endpoint& endpoint, rpc::Client::Patience patience, std::string token, std::string advice)
+    : client_(loop_, endpoint, std::move(token), patience), advice_(std::move(advice)) {}
 
 std::unique_ptr<Cluster> Cluster::in_directory(const std::string& directory) {
-  return std::make_unique<Cluster>(ClusterDirectory::open(directory).local_address(),
-                                   rpc::Client::Patience::once_connected,
-                                   "Start it with: heddle cluster up --dir " + shell_quote(directory));
+  const auto profile = rpc::Profile::open(directory);
+  return std::make_unique<Cluster>(
+      profile.endpoint, rpc::Client::Patience::once_connected, profile.token,
+      profile.endpoint.address.starts_with("unix:")
+          ? "Start it with: heddle cluster up --dir " + shell_quote(directory)
+          : "Run `heddle cluster up` on that host, or open its port. To run here instead, add --cluster embedded.");
+}
+
+std::unique_ptr<Cluster> Cluster::as_local_user(const std::string& directory) {
+  return std::make_unique<Cluster>(rpc::Profile::open(directory).endpoint, rpc::Client::Patience::once_connected);
 }
 
 Error Cluster::explained(const Error& error) const {
   if (error.code() != Code::unavailable || !std::string_view(error.what()).starts_with("cannot connect")) return error;
-  return {Code::unavailable, "the cluster is not running ({}). {}", error.what(), advice_};
+  return {Code::unavailable, "the cluster is not running, or is out of reach ({}). {}", error.what(), advice_};
 }
 
 wire::ApplicationInfo Cluster::get(const std::string& id, std::int64_t known_version) {

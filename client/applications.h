@@ -29,9 +29,13 @@ class Applications {
 class Cluster final : public Applications {
  public:
   /// `advice` is added to the error if it cannot be reached.
-  Cluster(const std::string& address, rpc::Client::Patience patience, std::string advice = "");
-  /// The cluster in a folder of `heddle cluster up`.
+  Cluster(const rpc::Endpoint& endpoint, rpc::Client::Patience patience, std::string token = "",
+          std::string advice = "");
+  Cluster(const std::string& address, rpc::Client::Patience patience) : Cluster(rpc::Endpoint{address}, patience) {}
+  /// The cluster of a folder: see rpc::Profile.
   static std::unique_ptr<Cluster> in_directory(const std::string& directory);
+  /// The ResourceManager that runs from this folder, as whoever runs this process, whatever token is set.
+  static std::unique_ptr<Cluster> as_local_user(const std::string& directory);
 
   wire::ApplicationInfo get(const std::string& id, std::int64_t known_version) override;
   std::vector<wire::ApplicationInfo> list(bool unfinished_only, int limit) override;

@@ -3,11 +3,12 @@
 #include "client/exit_codes.h"
 #include "common/policy.h"
 #include "common/process.h"
+#include "thrift/profile.h"
 
 namespace heddle::client {
 namespace {
 
-constexpr const char* cluster_help = "The cluster's folder (default: $HEDDLE_CLUSTER)";
+constexpr const char* cluster_help = "The cluster's folder, or embedded (default: $HEDDLE_CLUSTER, or your login)";
 
 }  // namespace
 
@@ -25,7 +26,10 @@ Cli::Cli(Words typed)
   add_queue_commands(*this);
   add_simulate_command(*this);
   add_node_commands(*this);
+  add_token_commands(*this);
   add_cluster_commands(*this);
+  add_membership_commands(*this);
+  add_check_command(*this);
   add_daemon_commands(*this);
 }
 
@@ -36,18 +40,36 @@ Options Cli::command(Options parent, const std::string& name, const std::string&
   return parent.command(name, help, example, std::move(action)).text("--cluster", cluster_, "DIR", cluster_help);
 }
 
-void Cli::add_submit_options(Options& command) {
+Options Cli::daemon_command(Options parent, const std::string& name, const std::string& help,
+                            const std::string& example, Options::Action action) {
+  return parent.command(name, help, example, std::move(action))
+      .text("--dir,--cluster", cluster_, "DIR",
+            "The daemons' folder (default: $HEDDLE_CLUSTER, or for root /var/lib/heddle)");
+}
+
+void Cli::add_submit_options(Options& command, bool can_wait) {
+  if (can_wait) command.list("--after", submit_.after, "ID", "Start only once that application has succeeded");
   command.text("--name", submit_.name, "NAME", "What listings call it")
       .text("--queue", submit_.queue, "NAME", "The queue to run in")
       .parsed("--priority", submit_.priority, integer_in(-max_priority, max_priority), "N",
               "Higher goes first (default: 0)")
-      .list("--after", submit_.after, "ID", "Start only once that application has succeeded")
       .flag("--detach", submit_.detach, "Print the id, and do not wait")
       .flag("--quiet", submit_.quiet, "Print only what went wrong")
       .text("--config", submit_.config, "FILE", "Configure the private cluster");
 }
 
-std::string Cli::cluster() const { return cluster_; }
+std::string Cli::cluster() const { return rpc::Profile::chosen_folder(cluster_); }
+
+std::string Cli::required_cluster() const {
+  if (auto folder = cluster(); !folder.empty()) return folder;
+  throw rpc::no_cluster();
+}
+
+std::string Cli::daemons_folder(bool is_new) const {
+  if (!cluster_.empty() && cluster_ != "embedded") return cluster_;
+  if (auto usual = rpc::Profile::daemons_folder(); is_new || path_exists(usual + "/ca.pem")) return usual;
+  throw Error(Code::invalid, "name the cluster's folder with --dir DIR, or set HEDDLE_CLUSTER.");
+}
 
 SubmitOptions Cli::submit_options() const {
   auto options = submit_;

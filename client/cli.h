@@ -24,12 +24,19 @@ class Cli {
   /// Adds a command that takes --cluster.
   Options command(Options parent, const std::string& name, const std::string& help, const std::string& example,
                   Options::Action action);
-  /// Adds what every submitting command takes.
-  void add_submit_options(Options& command);
+  /// Adds a command that takes --dir, for daemons on this host.
+  Options daemon_command(Options parent, const std::string& name, const std::string& help, const std::string& example,
+                         Options::Action action);
+  /// Adds what every submitting command takes. A job that reads its input as it is submitted cannot wait for another.
+  void add_submit_options(Options& command, bool can_wait = true);
 
   // For actions.
   /// The folder of the cluster to use, or empty for an embedded one.
   std::string cluster() const;
+  /// As cluster(), but throws if there is none.
+  std::string required_cluster() const;
+  /// The folder that was named, else the usual one for `cluster init` and `join`, which must exist unless `is_new`.
+  std::string daemons_folder(bool is_new = false) const;
   SubmitOptions submit_options() const;
 
  private:
@@ -48,7 +55,10 @@ void add_log_commands(Cli& cli);
 void add_queue_commands(Cli& cli);
 void add_simulate_command(Cli& cli);
 void add_node_commands(Cli& cli);
+void add_token_commands(Cli& cli);
 void add_cluster_commands(Cli& cli);
+void add_membership_commands(Cli& cli);
+void add_check_command(Cli& cli);
 void add_daemon_commands(Cli& cli);
 
 }  // namespace heddle::client

@@ -8,8 +8,9 @@
 #include "common/crypto.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "resourcemanager/resource_manager.h"
+#include "common/yaml.h"
 #include "thrift/identity.h"
+#include "thrift/profile.h"
 
 namespace heddle::client {
 namespace {
@@ -24,79 +25,124 @@ struct flock whole_file() {
 
 void store(const std::string& path, std::string_view content) { write_file(path, content, 0600, true); }
 
+/// Whatever the umask: other users need these to reach the cluster.
+void publish(const std::string& path, std::string_view content) {
+  store(path, content);
+  ::chmod(path.c_str(), 0644);
+}
+
 }  // namespace
 
 ClusterDirectory ClusterDirectory::open(const std::string& path) {
-  ClusterDirectory directory(path);
-  if (::access(directory.authority_file().c_str(), R_OK) == 0) return directory;
-  if (errno == EACCES) throw_errno("cannot use the cluster in {}", directory.path());
-  throw Error(Code::unavailable, "there is no cluster in {}. Start one with: heddle cluster up --dir {}",
-              directory.path(), shell_quote(path));
+  return ClusterDirectory(rpc::Profile::open(path).folder);
 }
 
-File ClusterDirectory::create() const {
-  make_directories(path_, ::geteuid() == 0 ? 0755 : 0700);
+File ClusterDirectory::lock() const {
+  make_directories(parent_path(path_), 0755);
+  // Only root's daemons serve other users of this host.
+  if (make_directory(path_) && ::geteuid() == 0) ::chmod(path_.c_str(), 0755);
   File lock(path_, O_RDONLY | O_DIRECTORY);
   if (::flock(lock.fd(), LOCK_EX) != 0) throw_errno("cannot lock {}", path_);
-  if (path_exists(authority_file())) return lock;
+  return lock;
+}
+
+void ClusterDirectory::found() const {
   make_directory(folder_of(resourcemanager));
   const auto authority = rpc::make_authority();
   store(folder_of(resourcemanager) + "/secret", to_hex(random_bytes(32)));
   store(folder_of(resourcemanager) + "/ca.key", authority.private_key);
-  write_file(authority_file(), authority.certificate, 0644, true);  // Last, since it marks the folder as complete.
-  return lock;
+  publish(authority_file(), authority.certificate);  // Last, since it marks the folder as complete.
 }
 
-void ClusterDirectory::enrol(const std::string& daemon) const {
-  const auto folder = folder_of(daemon);
-  if (path_exists(folder + "/certificate.pem")) return;
-  make_directory(folder);
-  const auto keys =
-      rpc::issue_certificate({read_file(authority_file()), read_file(folder_of(resourcemanager) + "/ca.key")}, daemon);
-  if (daemon != resourcemanager) store(folder + "/token", rpc::make_token(secret(), {rpc::Role::node, daemon}));
-  store(folder + "/key.pem", keys.private_key);
-  store(folder + "/certificate.pem", keys.certificate);
+void ClusterDirectory::point_to(const std::string& address, const std::string& authority) const {
+  publish(path_ + "/address", address + "\n");
+  if (!authority.empty()) publish(authority_file(), authority);
 }
 
-std::string ClusterDirectory::local_address() const { return rm::local_address(path_); }
+void ClusterDirectory::add_node(const std::string& node, const std::string& token) const {
+  make_directory(folder_of(node));
+  remove_tree(folder_of(node) + "/removed");
+  store(folder_of(node) + "/token", token);
+}
 
-std::string ClusterDirectory::socket() const { return rm::socket_in(path_); }
+void ClusterDirectory::add_local_node(const std::string& node) const {
+  if (!path_exists(folder_of(node) + "/token")) add_node(node, rpc::make_token(secret(), {rpc::Role::node, node}));
+}
+
+void ClusterDirectory::retire(const std::string& node) const {
+  store(folder_of(node) + "/removed", "");
+  remove_tree(folder_of(node) + "/token");
+}
+
+rpc::Endpoint ClusterDirectory::manager() const {
+  return {std::string(trim(read_file(address_file()))), resourcemanager, authority_file()};
+}
 
 Config ClusterDirectory::config() const {
   auto config = path_exists(config_file()) ? Config::parse(read_file(config_file()), config_file()) : Config();
-  config.security.allow_root = true;
+  config.security.allow_root |= !spans_hosts();
   return config;
 }
 
 std::string ClusterDirectory::secret() const { return read_file(folder_of(resourcemanager) + "/secret"); }
 
-rpc::KeyPair ClusterDirectory::keys_of(const std::string& daemon) const {
-  return {read_file(folder_of(daemon) + "/certificate.pem"), read_file(folder_of(daemon) + "/key.pem")};
+rpc::KeyPair ClusterDirectory::authority() const {
+  return {read_file(authority_file()), read_file(folder_of(resourcemanager) + "/ca.key")};
 }
 
 std::string ClusterDirectory::token_of(const std::string& node) const { return read_file(folder_of(node) + "/token"); }
 
-std::optional<Resources> ClusterDirectory::size_of(const std::string& node) const {
-  const auto path = folder_of(node) + "/size.yaml";
-  if (!path_exists(path)) return std::nullopt;
-  const auto size = Config::parse(read_file(path), path).nodes;
-  return Resources{size.millicores.value_or(0), size.memory.value_or(0)};
+NodeSettings ClusterDirectory::settings_of(const std::string& node) const {
+  NodeSettings settings;
+  // Release 0.1 kept the first two keys under `nodes` in size.yaml.
+  const bool is_older = !path_exists(folder_of(node) + "/node.yaml");
+  const auto path = folder_of(node) + (is_older ? "/size.yaml" : "/node.yaml");
+  if (!path_exists(path)) return settings;
+  const auto file = Yaml::parse(read_file(path), path);
+  const auto yaml = is_older ? file.find("nodes").value_or(file) : file;
+  yaml.expect_keys({"cpus", "memory", "address", "port"});
+  yaml.read("cpus", settings.millicores, parse_millicores);
+  yaml.read("memory", settings.memory, parse_memory);
+  yaml.read("address", settings.address, parse_host);
+  yaml.read("port", settings.port, parse_port);
+  return settings;
 }
 
-void ClusterDirectory::set_size(const std::string& node, const Resources& size) const {
-  if (size_of(node) == size) return;
-  store(folder_of(node) + "/size.yaml",
-        fmt::format("nodes: {{cpus: {}m, memory: {}}}\n", size.millicores, size.memory));
+void ClusterDirectory::set_settings(const std::string& node, const NodeSettings& settings) const {
+  const auto line = [](std::string_view key, bool given, const std::string& value, std::string_view example) {
+    return given ? fmt::format("{}: {}\n", key, value) : fmt::format("# {}: {}\n", key, example);
+  };
+  store(folder_of(node) + "/node.yaml",
+        "# What this node offers, and where it listens. What is left out is detected. It reads this as it starts.\n" +
+            line("cpus", settings.millicores.has_value(), fmt::format("{}m", settings.millicores.value_or(0)), "16") +
+            line("memory", settings.memory.has_value(), std::to_string(settings.memory.value_or(0)), "64G") +
+            line("address", !settings.address.empty(), fmt::format("'{}'", settings.address), "10.0.0.2") +
+            line("port", settings.port != 0, std::to_string(settings.port), "7431"));
 }
-
-std::string ClusterDirectory::node_name(int number) { return fmt::format("node-{}", number); }
 
 std::vector<std::string> ClusterDirectory::nodes() const {
-  std::vector<std::string> names;
-  for (int number = 1; path_exists(folder_of(node_name(number)) + "/certificate.pem"); ++number)
-    names.push_back(node_name(number));
+  auto names = list_directory(path_);
+  std::erase_if(names, [this](const std::string& name) { return !path_exists(folder_of(name) + "/token"); });
+  std::ranges::stable_sort(names, {}, &std::string::size);  // node-2 before node-10.
   return names;
 }
+
+std::vector<std::string> ClusterDirectory::daemons() const {
+  auto names = nodes();
+  if (has_manager()) names.insert(names.begin(), resourcemanager);
+  return names;
+}
+
+std::string parse_host(const std::string& text) {
+  const auto address = rpc::HostAndPort::parse(text, 0);
+  if (address.port != 0)
+    throw Error(Code::invalid, "'{}' has a port. Give the address alone, and the port by itself.", text);
+  if (address.host == "0.0.0.0" || address.host == "::")
+    throw Error(Code::invalid, "no host can call {}. Give the address by which the others reach this one.", text);
+  return address.host;
+}
+
+int parse_port(const std::string& text) { return static_cast<int>(parse_integer(text, 0, 65533)); }
 
 File ClusterDirectory::claim(const std::string& daemon) const {
   File file(folder_of(daemon) + "/lock", O_RDWR | O_CREAT);

@@ -4,9 +4,11 @@
 
 #include "client/display.h"
 #include "common/crypto.h"
+#include "common/gpus.h"
 #include "common/machine.h"
 #include "common/process.h"
 #include "thrift/identity.h"
+#include "thrift/profile.h"
 
 namespace heddle::client {
 namespace {
@@ -50,7 +52,7 @@ EmbeddedCluster::Folder::~Folder() {
   });
 }
 
-EmbeddedCluster::EmbeddedCluster(Config config) {
+EmbeddedCluster::EmbeddedCluster(Config config, const std::vector<std::string>& awaited) {
   auto capacity = machine_resources();
   capacity.millicores = config.nodes.millicores.value_or(capacity.millicores);
   capacity.memory = config.nodes.memory.value_or(capacity.memory);
@@ -59,14 +61,28 @@ EmbeddedCluster::EmbeddedCluster(Config config) {
   config.security.allow_root = true;
   const auto secret = random_bytes(32);
   nm::Options node{embedded_node, capacity, config, folder(), folder_.history.applications_directory()};
-  node.traits = config.nodes.traits_of(embedded_node);
+  node.traits = with_detected_gpus(config.nodes.traits_of(embedded_node));
   node.resourcemanager = {address()};
-  node.resourcemanager_for_masters = address();
+  node.local_resourcemanager = address();
   node.token = rpc::make_token(secret, {rpc::Role::node, embedded_node});
-  resourcemanager_.emplace(loop_, rm::Options{std::move(config), folder(), rm::socket_in(folder()), false, secret,
+  resourcemanager_.emplace(loop_, rm::Options{std::move(config), folder(), rpc::socket_in(folder()), false, secret,
                                               folder_.id.cluster_epoch});
   nodemanager_.emplace(loop_, std::move(node));
+  for (const auto& id : awaited)
+    watchers_.emplace_back(
+        std::bind_front(&EmbeddedCluster::watch, this, id, resourcemanager_->expect_foreign(ApplicationId::parse(id))));
   thread_ = std::thread([this] { serve(); });
+}
+
+void EmbeddedCluster::watch(const std::string& id, const std::function<void(wire::ApplicationState::type)>& tell) {
+  auto outcome = wire::ApplicationState::FAILED;
+  or_warn([&] {
+    History history;
+    auto info = history.get(id, 0);
+    while (!has_ended(info) && !closing_) info = history.get(id, info.version);
+    outcome = info.state;
+  });
+  loop_.post([tell, outcome] { tell(outcome); });
 }
 
 void EmbeddedCluster::serve() {
@@ -82,6 +98,7 @@ void EmbeddedCluster::serve() {
 EmbeddedCluster::~EmbeddedCluster() {
   loop_.post([this] { nodemanager_->shut_down([this] { loop_.stop(); }); });
   thread_.join();
+  closing_ = true;
 }
 
 void EmbeddedCluster::tidy_history() const {

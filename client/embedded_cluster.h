@@ -2,6 +2,7 @@
 // and start the same processes as a real cluster, over Unix sockets in a folder that only this user can enter.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <thread>
 
@@ -13,7 +14,8 @@ namespace heddle::client {
 
 class EmbeddedCluster {
  public:
-  explicit EmbeddedCluster(Config config);
+  /// Its application may come after the `awaited`, which are in the history.
+  EmbeddedCluster(Config config, const std::vector<std::string>& awaited);
   /// Ends every container and removes the folder.
   ~EmbeddedCluster();
 
@@ -41,12 +43,15 @@ class EmbeddedCluster {
   };
 
   void serve();
+  void watch(const std::string& id, const std::function<void(wire::ApplicationState::type)>& tell);
 
   Folder folder_;
   EventLoop loop_;
   std::optional<rm::ResourceManager> resourcemanager_;
   std::optional<nm::NodeManager> nodemanager_;
   std::thread thread_;
+  std::atomic<bool> closing_ = false;
+  std::vector<std::jthread> watchers_;
 };
 
 }  // namespace heddle::client

@@ -40,13 +40,15 @@ Submission::Submission(SubmitOptions options) : options_(std::move(options)) {
   if (!options_.cluster.empty()) {
     if (!options_.config.empty()) {
       throw Error(Code::invalid,
-                  "--config is for an embedded cluster. Give it to `heddle cluster up`, or unset HEDDLE_CLUSTER.");
+                  "--config is for an embedded cluster. Give it to `heddle cluster up`, or add --cluster embedded.");
     }
     cluster_ = Cluster::in_directory(options_.cluster);
   } else {
     auto config = options_.config.empty() ? Config() : Config::parse(read_file(options_.config), options_.config);
+    for (auto& id : options_.after) id = History().get(id, 0).id;
     if (options_.detach) fork_to_background();
-    cluster_ = std::make_unique<Cluster>(embedded_.emplace(std::move(config)).address(), rpc::Client::Patience::never);
+    cluster_ = std::make_unique<Cluster>(embedded_.emplace(std::move(config), options_.after).address(),
+                                         rpc::Client::Patience::never);
     take_signals();
     cluster_->nodes({embedded_node}, 30s);
   }
@@ -114,7 +116,7 @@ void Submission::submit(wire::Submission submission, const Shipment& shipment) {
   submission.after = options_.after;
   submission.umask = own_umask();
   submission.files = shipment.files();
-  submission.master.environment = submitter_environment();
+  submission.master.environment.merge(submitter_environment());
   shipment.stage(*cluster_, id());
   take_signals();
   cluster_->loop().poll();

@@ -29,6 +29,7 @@ void read_resource(const std::string& name, const Yaml& yaml, NodeTraits& traits
     traits.resources[name] = std::ssize(ids);
   }
   if (traits.resources[name] == 0) traits.resources.erase(name);
+  traits.gpus_given |= name == "gpu";
   traits.devices.erase(name);
   if (!ids.empty()) traits.devices[name] = std::move(ids);
 }
@@ -69,7 +70,8 @@ void read_nodes(const Yaml& yaml, Config::Nodes& nodes) {
 }
 
 void read_applications(const Yaml& yaml, Config::Applications& applications) {
-  yaml.expect_keys({"attempts", "history"});
+  yaml.expect_keys({"attempts", "history", "register_timeout"});
+  yaml.read("register_timeout", applications.register_timeout, parse_duration);
   yaml.read("attempts", applications.attempts, integer_in(1, 99));
   yaml.read("history", applications.history, integer_in(1, 10'000'000));
 }

@@ -19,6 +19,7 @@ struct NodeTraits {
   std::vector<std::string> labels;
   std::map<std::string, std::int64_t> resources;
   std::map<std::string, std::vector<std::string>> devices;  ///< The ids of those resources that have them.
+  bool gpus_given = false;                                  ///< Otherwise they are detected.
 };
 
 struct Config {
@@ -40,8 +41,9 @@ struct Config {
   } nodes;
 
   struct Applications {
-    std::int64_t attempts = 3;      ///< Masters started for one application.
-    std::int64_t history = 10'000;  ///< Finished applications kept.
+    std::int64_t attempts = 3;        ///< Masters started for one application.
+    std::int64_t history = 10'000;    ///< Finished applications kept.
+    Duration register_timeout = 60s;  ///< For a master that has started.
   } applications;
 
   struct Logs {
@@ -52,8 +54,8 @@ struct Config {
 
   /// For each user.
   struct Limits {
-    std::int64_t connections = 1000;
-    std::int64_t requests_per_second = 5000;
+    std::int64_t connections = 2000;
+    std::int64_t requests_per_second = 20'000;
     std::int64_t applications = 10'000;  ///< That have not ended.
     std::int64_t staged_bytes = 20 * gib;
   } limits;

@@ -4,6 +4,7 @@
 #include <spdlog/sinks/rotating_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include "common/rotating_file.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -33,5 +34,14 @@ void write(Level level, std::string_view message) {
   const auto line = printable(message);
   logger->log(level == Level::info ? spdlog::level::info : spdlog::level::warn, spdlog::string_view_t(line));
 }
+
+RotatingFile::RotatingFile(const std::string& path, std::int64_t size, int older_files)
+    : logger_(std::make_shared<spdlog::logger>(
+          path, std::make_shared<spdlog::sinks::rotating_file_sink_st>(path, size, older_files))) {
+  logger_->set_pattern("%v");
+  logger_->flush_on(spdlog::level::info);
+}
+
+void RotatingFile::write(std::string_view line) { logger_->log(spdlog::level::info, spdlog::string_view_t(line)); }
 
 }  // namespace heddle::log

@@ -35,7 +35,9 @@ void Link::join() {
       log::warning("cannot register, and will keep trying: {}", result.error->what());
       return join();
     }
+    if (result.error) return events_.on_refused(*result.error);
     news_ = {};
+    news_.problem = offer_.problem;
     dropped_ = {};
     news_.registration = result.value().registration;
     silent_ = false;
@@ -72,6 +74,11 @@ void Link::report_cleaned(std::string application) {
   sync_.request();
 }
 
+void Link::report_problem(std::string problem) {
+  offer_.problem = news_.problem = std::move(problem);
+  sync_.request();
+}
+
 void Link::drop_delivered(const Counts& delivered) {
   drop_front(news_.started, dropped_.started, delivered.started);
   drop_front(news_.exits, dropped_.exits, delivered.exits);
@@ -89,8 +96,12 @@ void Link::sync() {
           fall_silent();
           return events_.on_dropped();
         }
+        if (result.error && !result.error->is_outage()) {
+          fall_silent();
+          return events_.on_refused(*result.error);
+        }
         if (number == calls_) sync_.request();
-        if (result.error && result.error->is_outage()) return log::warning("{}", result.error->what());
+        if (result.error) return log::warning("{}", result.error->what());
         const auto& commands = result.value();
         drop_delivered(carried);
         // If another reply came in between, this one repeats some of its commands. The next call gets the rest.

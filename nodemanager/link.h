@@ -15,11 +15,12 @@ class Link {
     std::function<void(const wire::SyncResponse&)> on_commands;
     /// The ResourceManager has given up on this node. Clear it, then call join() again.
     std::function<void()> on_dropped;
+    /// It has refused this node, and would again.
+    std::function<void(const Error&)> on_refused;
   };
 
   Link(EventLoop& loop, rpc::Client& resourcemanager, wire::NodeRegistrationRequest offer, Events events);
 
-  /// A refusal is thrown from the loop.
   void join();
   /// Stops calling, so that what ends from now on is not blamed on its application.
   void fall_silent();
@@ -30,6 +31,8 @@ class Link {
   void report_start(const wire::ContainerStart& start, bool urgent);
   void report_exit(wire::ContainerExit exit);
   void report_cleaned(std::string application);
+  /// Why it should be given no new containers, or empty.
+  void report_problem(std::string problem);
 
   /// 0 while not registered.
   std::int64_t registration() const { return silent_ ? 0 : news_.registration; }

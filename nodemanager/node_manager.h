@@ -23,18 +23,21 @@ struct Options {
 
   rpc::Endpoint resourcemanager;
   std::string token;
-  /// How the masters on this node reach the ResourceManager.
-  std::string resourcemanager_for_masters;
+  /// The ResourceManager's Unix socket, if this node's containers can reach it. Otherwise they are given a tunnel.
+  std::string local_resourcemanager;
 
   struct Tcp {
-    std::string host;
-    rpc::KeyPair keys;
+    /// For control; the shuffle takes the next port. Port 0 takes any two.
+    rpc::HostAndPort address;
+    const rpc::ServerKeys* keys = nullptr;
   };
   /// Absent in an embedded cluster, which has one node and only Unix sockets.
   std::optional<Tcp> tcp;
 
   /// Optional. Called each time that it has registered.
   std::function<void()> on_joined;
+  /// Optional. Called once the ResourceManager has refused it for good, and its containers are gone.
+  std::function<void(const Error&)> on_refused;
   NodeTraits traits;
 };
 

@@ -8,6 +8,8 @@ namespace {
 
 constexpr std::size_t max_call_size = 8 * mib;
 
+std::size_t size_of(const wire::MasterCall& call) { return call.method.size() + call.body.size() + kib; }
+
 }  // namespace
 
 // Numbers start from the clock, so that they still rise after this daemon restarts.
@@ -18,6 +20,11 @@ Relay::Relay(EventLoop& loop, rpc::Server& server) : last_number_(wall_millis() 
       throw Error(Code::limit, "a call to the master may hold at most {}", format_bytes(max_call_size));
     }
     const auto attempt = attempt_of(ContainerId::parse(call.caller.subject));
+    auto& bytes = bytes_of_[call.caller.subject];
+    if (bytes > 2 * max_call_size)
+      throw Error(Code::limit, "this container's master has yet to answer {} of its calls",
+                  format_bytes(2 * max_call_size));
+    bytes += size_of(call.request);
     auto& waiting = waiting_[{attempt, ++last_number_}];
     waiting.call.number = last_number_;
     waiting.call.container_id = call.caller.subject;
@@ -40,6 +47,8 @@ Relay::Relay(EventLoop& loop, rpc::Server& server) : last_number_(wall_millis() 
     const auto entry = waiting_.extract({attempt_of(ContainerId::parse(call.caller.subject)), call.request.number});
     if (entry && call.request.__isset.error) entry.mapped().reply.fail(rpc::from_wire(call.request.error));
     if (entry) {
+      const auto bytes = bytes_of_.find(entry.mapped().call.container_id);
+      if ((bytes->second -= size_of(entry.mapped().call.call)) == 0) bytes_of_.erase(bytes);
       wire::MasterAnswer answer;
       answer.body = std::move(call.request.body);
       entry.mapped().reply(answer);
@@ -61,6 +70,7 @@ wire::WaitingCalls Relay::calls_after(const Attempt& attempt, std::int64_t numbe
 void Relay::forget(const ContainerId& container) {
   const auto attempt = attempt_of(container);
   const auto id = container.str();
+  bytes_of_.erase(id);
   for (auto entry = waiting_.lower_bound({attempt, 0}); entry != waiting_.end() && entry->first.first == attempt;) {
     entry = entry->second.call.container_id == id ? waiting_.erase(entry) : std::next(entry);
   }

@@ -30,6 +30,7 @@ class Relay {
   wire::WaitingCalls calls_after(const Attempt& attempt, std::int64_t number) const;
 
   std::map<std::pair<Attempt, std::int64_t>, Waiting> waiting_;
+  std::map<std::string, std::size_t> bytes_of_;  ///< What each container has waiting.
   std::int64_t last_number_;
   rpc::LongPolls<Attempt> masters_;
 };

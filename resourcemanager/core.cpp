@@ -17,6 +17,7 @@ using Reason = wire::ExitReason;
 constexpr Duration grant_lifetime = 60s;
 /// For a master to exit by itself after it has finished, and then for the nodes to clean up.
 constexpr Duration finishing_step = 5s;
+constexpr std::size_t max_history_size = 512 * mib;
 constexpr int epoch_shift = 36;
 /// The scheduler keeps one number for each container: its attempt above these bits, and its sequence in them.
 constexpr int sequence_bits = 40;
@@ -26,9 +27,9 @@ const std::string application_prefix = "application/";
 
 }  // namespace
 
-Core::Core(Config config, std::string container_key, const Snapshot& snapshot, Now now)
+Core::Core(Config config, std::string secret, const Snapshot& snapshot, Now now)
     : config_(std::move(config)),
-      container_key_(std::move(container_key)),
+      secret_(std::move(secret)),
       last_registration_(snapshot.epoch << epoch_shift),
       last_version_(snapshot.epoch << epoch_shift),
       scheduler_(config_.policy) {
@@ -38,19 +39,21 @@ Core::Core(Config config, std::string container_key, const Snapshot& snapshot, N
   cluster_epoch_ = std::max(now.wall_millis, earliest);
   effects_.batch[cluster_epoch_key] = std::to_string(cluster_epoch_);
   recover_queues(snapshot);
+  recover_drains(snapshot, now);
   recover(snapshot, now);
 }
 
 /// Nodes end their containers when they register again, so each unfinished application gets a new master.
 void Core::recover(const Snapshot& snapshot, Now now) {
-  for (const auto& [key, value] : snapshot.values) {
-    if (!key.starts_with(application_prefix)) continue;
+  for (const auto& [key, value] : snapshot.beneath(application_prefix)) {
     auto record = rpc::decode<wire::StoredApplication>(value);
     const auto id = ApplicationId::parse(record.info.id);
     const auto state = record.info.state;
     auto& application = applications_.emplace(id, Application{id, std::move(record), state}).first->second;
+    application.stored_size = value.size();
     changed(application);
     if (application.finished()) {
+      history_size_ += value.size();
       history_.push_back(id);
       continue;
     }
@@ -63,9 +66,16 @@ void Core::recover(const Snapshot& snapshot, Now now) {
       const auto gone = std::exchange(queue, std::ranges::find_if(policy().queues, &QueueConfig::leaf)->name);
       effects_.notes.push_back(fmt::format("{} moves to {}, since {} is gone", id.str(), queue, gone));
     }
+    count_against(application.record.info.user, 1, static_cast<std::int64_t>(value.size()));
+    unfinished_.insert(id);
+  }
+  for (const auto& id : unfinished()) {
+    auto& application = applications_.at(id);
     admit(application);
     // Its master may have been about to publish a result, so that master's successor is told of the kill.
     if (application.record.kill_requested && application.journal.empty()) decide(application, State::KILLED, "", now);
+    if (application.is_external())
+      end_external_master(application, "was cut off by a restart of the ResourceManager", now);
   }
   std::ranges::stable_sort(history_, {}, [&](const auto& id) { return applications_.at(id).record.info.finished_at; });
   trim_history();
@@ -85,7 +95,8 @@ scheduler::ApplicationSpec Core::spec_of(const wire::StoredApplication& record) 
                                   rpc::from_wire(submission.master_size),
                                   {},
                                   submission.container_label,
-                                  submission.gang_size};
+                                  submission.gang_size,
+                                  submission.external_master};
   for (const auto& size : submission.container_sizes) spec.container_sizes.push_back(rpc::from_wire(size));
   return spec;
 }
@@ -96,13 +107,17 @@ void Core::advance(Now now) {
   }
   expire_grants(now);
   while (const auto id = application_deadlines_.take_due(now.steady)) {
-    if (reserved_.erase(*id) != 0) {
+    if (const auto reservation = reserved_.extract(*id)) {
+      count_against(reservation.mapped(), -1, 0);
       effects_.unstaged.push_back(*id);
     } else {
       application_due(applications_.at(*id), now);
     }
   }
+  while (const auto name = drain_deadlines_.take_due(now.steady)) cut_drain_short(*name);
+  release_followers(now);
   const auto& decisions = scheduler_.schedule(now.steady);
+  for (const auto* application : decisions.let_in) let_in(applications_.at(application->id));
   for (const auto& decision : decisions.grants) grant(decision, now);
   for (const auto* victim : decisions.yields) {
     const auto id = id_of(*victim);
@@ -110,6 +125,9 @@ void Core::advance(Now now) {
     if (id.attempt == application.record.info.attempt && !application.decided()) tell(application, Yield{id.str()});
   }
   for (const auto* victim : decisions.kills) stop_container(id_of(*victim), Reason::PREEMPTED);
+  // Asks that have just been let in are served at once.
+  if (!decisions.let_in.empty()) return advance(now);
+  effects_.nodes_changed |= !closed_nodes_.empty();
   trim_history();
 }
 
@@ -125,13 +143,44 @@ void Core::expire_grants(Now now) {
 
 TimePoint Core::next_deadline() const {
   return std::min({node_deadlines_.next(), grant_deadlines_.empty() ? TimePoint::max() : grant_deadlines_.front().first,
-                   application_deadlines_.next(), scheduler_.next_deadline()});
+                   application_deadlines_.next(), drain_deadlines_.next(), scheduler_.next_deadline()});
 }
 
 void Core::admit(Application& application) {
   unfinished_.insert(application.id);
   application.scheduled = &scheduler_.add_application(spec_of(application.record));
+  for (const auto& text : application.record.submission.after) {
+    const auto id = ApplicationId::parse(text);
+    // One that has left the history succeeded, or this one would have failed then.
+    if (!knows(id) && !followers_.contains(id)) continue;
+    if (!application.awaited.insert(id).second) continue;
+    followers_[id].push_back(application.id);
+    if (knows(id) && applications_.at(id).finished()) ended_.emplace_back(id, applications_.at(id).state);
+  }
   start_attempt(application);
+}
+
+void Core::release_followers(Now now) {
+  while (!ended_.empty()) {
+    const auto [id, outcome] = ended_.back();
+    ended_.pop_back();
+    const auto followers = followers_.extract(id);
+    if (!followers) continue;
+    for (const auto& follower : followers.mapped()) {
+      if (!unfinished_.contains(follower) || applications_.at(follower).decided()) continue;
+      auto& application = applications_.at(follower);
+      application.awaited.erase(id);
+      changed(application);
+      if (outcome != State::SUCCEEDED) {
+        decide(application, State::FAILED,
+               fmt::format("it was to start after {}, which {}.", id.str(),
+                           outcome == State::KILLED ? "was killed" : "failed"),
+               now);
+      } else if (application.awaited.empty()) {
+        scheduler_.ask_for_master(*application.scheduled);
+      }
+    }
+  }
 }
 
 void Core::start_attempt(Application& application) {
@@ -143,7 +192,12 @@ void Core::start_attempt(Application& application) {
   application.attempt = {};
   application.state = State::ACCEPTED;
   if (application.record.kill_requested) tell(application, KillRequested());
-  scheduler_.ask_for_master(*application.scheduled);
+  if (application.is_external()) {
+    application.attempt.master = {application.id, info.attempt, ++application.attempt.containers_granted};
+    application.attempt.early_asks.emplace();
+    info.master_container_id = application.attempt.master->str();
+  }
+  if (application.awaited.empty()) scheduler_.ask_for_master(*application.scheduled);
   changed(application);
   save(application);
 }
@@ -175,7 +229,10 @@ void Core::grant(const scheduler::Grant& decision, Now now) {
   application.metered_millicores += size.millicores;
   application.metered_memory += size.memory;
   application.containers.emplace_hint(application.containers.end(), id, Container{&scheduled, &node, grant.devices});
-  if (application.nodes_to_clean.insert(name).second) application.record.nodes.insert(name);
+  if (application.nodes_to_clean.insert(name).second) {
+    application.record.nodes.insert(name);
+    command(name, Key{info.id});
+  }
   grant_deadlines_.emplace_back(now.steady + grant_lifetime, id);
 
   grant.container_id = id.str();
@@ -187,7 +244,7 @@ void Core::grant(const scheduler::Grant& decision, Now now) {
   grant.is_master = scheduled.is_master;
   grant.umask = application.record.submission.umask;
   grant.registration = node.registration;
-  rpc::sign_grant(container_key_, grant);
+  rpc::sign_grant(node.key, grant);
   if (!grant.is_master) {
     ++info.usage.containers;
     return tell(application, std::move(grant));
@@ -223,13 +280,16 @@ void Core::container_ended(const ContainerId& id, wire::ContainerExit exit, Now 
     exit.message = id == application.attempt.master ? "did not register in time" : "was not started in time";
   } else if (exit.reason == Reason::STOPPED && container.stopping == Reason::PREEMPTED) {
     exit.reason = Reason::PREEMPTED;
-    exit.message = "was preempted, to make room for another tenant";
+    const auto& node = container.node->offer.node.name;
+    exit.message = drains_.contains(node) ? fmt::format("was stopped, to drain {}", node)
+                                          : "was preempted, to make room for another tenant";
     ++application.record.info.usage.preempted;
   }
   if (id == application.attempt.master) {
     master_ended(application, exit, now);
   } else if (id.attempt == application.record.info.attempt && !application.decided()) {
     tell(application, std::move(exit));
+    application.attempt.last_exits[container.node] = application.attempt.events.last();
   }
   complete_if_clean(application);
 }
@@ -238,9 +298,11 @@ void Core::master_ended(Application& application, const wire::ContainerExit& exi
   application.attempt.master.reset();
   application.record.info.master_pid = 0;
   effects_.masters_with_news.insert(application.id);
+  forget_user_calls(application);
   if (application.decided()) return;
   application_deadlines_.clear(application.id);
-  const bool spent = ++application.record.failures >= allowed_attempts(application);
+  if (exit.reason != Reason::PREEMPTED) ++application.record.failures;
+  const bool spent = application.record.failures >= allowed_attempts(application);
   // A master with a journal may have been publishing a result. Its successor settles that, and is told of the kill.
   if (application.record.kill_requested && (spent || application.journal.empty())) {
     return decide(application, State::KILLED, "", now);
@@ -249,7 +311,8 @@ void Core::master_ended(Application& application, const wire::ContainerExit& exi
   auto message = fmt::format("its master {} before it had finished", exit.message);
   if (exit.reason != Reason::EXITED && exit.reason != Reason::SIGNALED) message = "its master " + exit.message;
   if (!exit.stderr_tail.empty()) message += fmt::format(":\n{}", last_lines(exit.stderr_tail, 20));
-  if (spent || exit.reason == Reason::NOT_RUNNABLE) return decide(application, State::FAILED, message, now);
+  if (spent || exit.reason == Reason::NOT_RUNNABLE || exit.reason == Reason::OUT_OF_MEMORY)
+    return decide(application, State::FAILED, message, now);
 
   effects_.notes.push_back(fmt::format("{} gets a new master: {}", application.id.str(), message));
   scheduler_.withdraw_asks(*application.scheduled);
@@ -258,13 +321,18 @@ void Core::master_ended(Application& application, const wire::ContainerExit& exi
 }
 
 std::int64_t Core::allowed_attempts(const Application& application) const {
-  const std::int64_t asked = application.record.submission.max_attempts;
+  const std::int64_t asked = application.is_external() ? 1 : application.record.submission.max_attempts;
   return asked > 0 ? std::min(asked, config_.applications.attempts) : config_.applications.attempts;
 }
 
 /// The master has had its time: to register, to act on a kill, or to exit. Or the nodes have had theirs to clean up.
 void Core::application_due(Application& application, Now now) {
-  if (const auto master = application.attempt.master) {
+  const auto master = application.attempt.master;
+  if (master && application.is_external()) {
+    return end_external_master(application, application.attempt.registered ? "went away" : "did not register in time",
+                               now);
+  }
+  if (master) {
     const bool late = !application.attempt.registered && !application.record.kill_requested;
     stop_container(*master, late ? Reason::EXPIRED : Reason::STOPPED);
   } else {
@@ -291,9 +359,13 @@ void Core::decide(Application& application, State::type outcome, std::string mes
     effects_.batch[journal_key(application.id, index)] = std::nullopt;
   }
   application.journal = {};
+  application.record.submission.report = {};
   application.record.submission.master.environment.clear();  // It may hold secrets, and history needs none of it.
   application_deadlines_.set(application.id, now.steady + finishing_step);
   effects_.unstaged.push_back(application.id);
+  if (application.is_external()) application.attempt.master.reset();
+  effects_.masters_with_news.insert(application.id);
+  forget_user_calls(application);
   changed(application);
   save(application);
   complete_if_clean(application);
@@ -307,7 +379,9 @@ void Core::complete_if_clean(Application& application) {
   application.attempt = {};
   scheduler_.remove_application(*std::exchange(application.scheduled, nullptr));
   bill(application);
-  save(application);
+  count_against(application.record.info.user, -1, -static_cast<std::int64_t>(application.stored_size));
+  history_size_ += application.stored_size = save(application);
+  if (followers_.contains(application.id)) ended_.emplace_back(application.id, application.state);
   application_deadlines_.clear(application.id);
   unfinished_.erase(application.id);
   history_.push_back(application.id);
@@ -317,8 +391,10 @@ void Core::complete_if_clean(Application& application) {
 }
 
 void Core::trim_history() {
-  for (; std::ssize(history_) > config_.applications.history; history_.pop_front()) {
+  for (; std::ssize(history_) > config_.applications.history || history_size_ > max_history_size;
+       history_.pop_front()) {
     const auto entry = applications_.extract(history_.front());
+    history_size_ -= entry.mapped().stored_size;
     const auto& record = entry.mapped().record;
     for (const auto& node : record.nodes) {
       if (live_node(node) != nullptr) command(node, Forgotten{record.info.id});
@@ -342,8 +418,10 @@ void Core::changed(Application& application) {
   effects_.changed_applications.insert(application.id);
 }
 
-void Core::save(const Application& application) {
-  effects_.batch[application_prefix + application.record.info.id] = rpc::encode(application.record);
+std::size_t Core::save(const Application& application) {
+  return effects_.batch[application_prefix + application.record.info.id]
+      .emplace(rpc::encode(application.record))
+      .size();
 }
 
 }  // namespace heddle::rm

@@ -13,11 +13,12 @@ using State = wire::ApplicationState;
 
 constexpr Duration reservation_lifetime = 10min;
 constexpr std::size_t max_submission_size = 2 * mib;
+constexpr std::int64_t max_pending_size = 512 * mib;
 constexpr std::size_t max_name_size = 1000;
 constexpr std::int32_t max_listed = 10'000;
 
-void check_submission(const wire::Submission& submission) {
-  if (rpc::encode(submission).size() > max_submission_size) {
+void check_submission(const wire::Submission& submission, std::size_t size) {
+  if (size > max_submission_size) {
     throw Error(Code::limit, "the submission is larger than {}. Put large data in a shipped file.",
                 format_bytes(max_submission_size));
   }
@@ -28,13 +29,23 @@ void check_submission(const wire::Submission& submission) {
   if (submission.container_sizes.size() > max_sizes) {
     throw Error(Code::limit, "a submission may declare only {} sizes of container.", max_sizes);
   }
-  rpc::check_launch_spec(submission.master);
+  constexpr std::size_t max_awaited = 1000;
+  if (submission.after.size() > max_awaited)
+    throw Error(Code::limit, "an application may come after only {} others.", max_awaited);
+  if (!submission.external_master) rpc::check_launch_spec(submission.master);
   rpc::check_files(submission.files);
 }
 
 }  // namespace
 
 wire::NewApplication Core::new_application(const std::string& user, Now now) {
+  if (pending_.contains(user) && pending_.at(user).first >= config_.limits.applications) {
+    throw Error(Code::limit,
+                "{} has {} that have not ended, and may have no more. Wait for some, use --array for many tasks, or "
+                "have limits.applications raised.",
+                user, format_count(config_.limits.applications, "application"));
+  }
+  count_against(user, 1, 0);
   const ApplicationId id{cluster_epoch_, ++last_application_};
   reserved_.emplace(id, user);
   keep_reserved(id, user, now);
@@ -42,6 +53,12 @@ wire::NewApplication Core::new_application(const std::string& user, Now now) {
   reply.application_id = id.str();
   reply.cluster = cluster_info();
   return reply;
+}
+
+void Core::count_against(const std::string& user, std::int64_t applications, std::int64_t bytes) {
+  auto& pending = pending_[user];
+  pending.second += bytes;
+  if ((pending.first += applications) == 0) pending_.erase(user);
 }
 
 void Core::keep_reserved(const ApplicationId& id, const std::string& user, Now now) {
@@ -57,14 +74,33 @@ void Core::abandon(const ApplicationId& id, const std::string& user) {
   if (reservation != reserved_.end() && reservation->second == user) application_deadlines_.set(id, TimePoint::min());
 }
 
+void Core::check_user(const wire::Submission& submission, const Account& account) const {
+  if (account.name == "root" && !config_.security.allow_root) {
+    throw Error(Code::denied,
+                "this cluster does not run jobs as root. Submit as an ordinary user, or with their token from `heddle "
+                "token create --user NAME`; or set security.allow_root.");
+  }
+  if (pending_.at(account.name).second > max_pending_size) {
+    throw Error(Code::limit, "the submissions of {} that have not ended take over {}. Wait for some.", account.name,
+                format_bytes(max_pending_size));
+  }
+  check_priority(submission.priority);
+}
+
 void Core::submit(const wire::Submission& submission, const Account& account, Now now) {
   const auto id = ApplicationId::parse(submission.application_id);
   if (knows(id) && record(id).info.user == account.name) return;
   keep_reserved(id, account.name, now);
-  check_submission(submission);
-  check_priority(submission.priority);
   Application submitted{id};
+  check_submission(submission, submitted.stored_size = rpc::encode(submission).size());
+  check_user(submission, account);
   submitted.record.submission = submission;
+  if (submission.external_master) submitted.record.submission.master_size = {};
+  for (auto& earlier : submitted.record.submission.after) {
+    const bool foreign = earlier != "last" && followers_.contains(ApplicationId::parse(earlier)) &&
+                         !knows(ApplicationId::parse(earlier));
+    if (!foreign) earlier = find(earlier, account, "wait for").str();
+  }
   auto& info = submitted.record.info;
   info.id = id.str();
   info.name = submission.name;
@@ -79,6 +115,10 @@ void Core::submit(const wire::Submission& submission, const Account& account, No
 
   reserved_.erase(id);
   application_deadlines_.clear(id);
+  // A person may have to start it, in a debugger.
+  if (submission.external_master)
+    application_deadlines_.set(id, now.steady + 10 * config_.applications.register_timeout);
+  count_against(account.name, 0, static_cast<std::int64_t>(submitted.stored_size));
   effects_.notes.push_back(fmt::format("{} submitted by {} to {}: {}", info.id, info.user, info.queue, info.name));
   admit(applications_.emplace(id, std::move(submitted)).first->second);
 }
@@ -88,17 +128,20 @@ void Core::kill(const ApplicationId& id, const Account& account, Now now) {
   require_control(application, account, "kill");
   if (application.decided() || std::exchange(application.record.kill_requested, true)) return;
   application.record.info.message = "killed by " + account.name;
-  if (!application.attempt.master) return decide(application, State::KILLED, "", now);
+  if (!application.attempt.master || (application.is_external() && !application.attempt.registered))
+    return decide(application, State::KILLED, "", now);
   tell(application, KillRequested());
   application_deadlines_.set(id, now.steady + kill_grace);
   changed(application);
   save(application);
 }
 
-ApplicationId Core::find(const std::string& typed, const std::string& user) const {
+ApplicationId Core::find(const std::string& typed, const Account& account, std::string_view verb) const {
+  const auto& user = account.name;
   if (typed != "last") {
     const auto id = ApplicationId::parse(typed);
     record(id);
+    require_control(applications_.at(id), account, verb);
     return id;
   }
   const auto newest = std::find_if(applications_.rbegin(), applications_.rend(),
@@ -126,7 +169,7 @@ wire::ApplicationInfo Core::describe(const ApplicationId& id, Now now) const {
 
 wire::ApplicationInfo Core::describe(const Application& application, bool with_report, Now now) const {
   auto info = application.record.info;
-  if (!with_report) info.report.json = std::string();
+  if (!with_report) std::string().swap(info.report.json);
   info.state = application.state;
   if (application.scheduled != nullptr) info.used = to_wire(application.scheduled->used);
   info.usage = usage_of(application, now.steady);
@@ -136,44 +179,33 @@ wire::ApplicationInfo Core::describe(const Application& application, bool with_r
     put_into_words(waits.front(), policy());
     info.__set_wait(waits.front());
     // One that has containers besides its master is getting on, whatever more it would like.
-    if (info.message.empty() && info.containers <= 1) info.message = info.wait.message;
+    if (info.message.empty() && info.containers <= (application.is_external() ? 0 : 1))
+      info.message = info.wait.message;
   }
   return info;
 }
 
-wire::ApplicationList Core::list_applications(const wire::ListApplicationsRequest& request, Now now) const {
+wire::ApplicationList Core::list_applications(const wire::ListApplicationsRequest& request, const Account& account,
+                                              Now now) const {
   const std::size_t limit = request.limit > 0 ? std::min(request.limit, max_listed) : max_listed;
   wire::ApplicationList list;
   auto& listed = list.applications;
+  constexpr std::size_t listed_message_size = 200;
+  const auto add = [&](const Application& application) {
+    if (!may_control(application, account)) return;
+    auto& message = listed.emplace_back(describe(application, false, now)).message;
+    message = message.substr(0, std::min(message.find('\n'), listed_message_size));
+  };
   if (request.unfinished_only) {
     for (auto id = unfinished_.rbegin(); id != unfinished_.rend() && listed.size() < limit; ++id) {
-      listed.push_back(describe(applications_.at(*id), false, now));
+      add(applications_.at(*id));
     }
   } else {
     for (auto entry = applications_.rbegin(); entry != applications_.rend() && listed.size() < limit; ++entry) {
-      listed.push_back(describe(entry->second, false, now));
+      add(entry->second);
     }
   }
-  constexpr std::size_t listed_message_size = 200;
-  for (auto& info : listed)
-    info.message.resize(std::min({info.message.size(), info.message.find('\n'), listed_message_size}));
   std::ranges::reverse(listed);
-  return list;
-}
-
-wire::NodeList Core::list_nodes() const {
-  wire::NodeList list;
-  for (const auto& [name, node] : nodes_) {
-    auto& info = list.nodes.emplace_back();
-    info.node = node.offer.node;
-    info.state = node.live ? wire::NodeState::RUNNING : wire::NodeState::LOST;
-    info.capacity = node.offer.capacity;
-    info.labels = node.offer.labels;
-    if (!node.live) continue;
-    info.used = to_wire(node.scheduled->used);
-    info.containers = static_cast<std::int32_t>(std::ssize(node.scheduled->containers) - node.scheduled->holds);
-  }
-  std::ranges::sort(list.nodes, {}, [](const wire::NodeInfo& info) -> const std::string& { return info.node.name; });
   return list;
 }
 

@@ -1,11 +1,11 @@
 #include "common/overloaded.h"
 #include "resourcemanager/core.h"
 #include "thrift/codec.h"
+#include "thrift/identity.h"
 
 namespace heddle::rm {
 namespace {
 
-constexpr Duration register_deadline = 60s;
 /// A launch may be as large as a submission, and a reply must fit a frame.
 constexpr std::size_t max_launches_per_reply = 8;
 constexpr std::size_t max_commands_per_reply = 10'000;
@@ -24,15 +24,17 @@ wire::NodeRegistration Core::register_node(const wire::NodeRegistrationRequest& 
   }
   if (live_node(name) != nullptr && nodes_.at(name).offer.nonce != request.nonce) lose_node(name, "it restarted", now);
   if (live_node(name) == nullptr) {
-    auto& scheduled = scheduler_.add_node({name, request.node.host, request.node.rack, capacity, request.labels});
-    nodes_[name] = {request, ++last_registration_, true, &scheduled, request.devices};
+    auto& scheduled = scheduler_.add_node({name, request.node.host, request.node.rack, capacity, request.labels, request.only_user});
+    auto& node = nodes_[name] = {request, ++last_registration_, true, &scheduled, request.devices};
+    node.key = rpc::node_key(secret_, name, node.registration);
+    open_or_close(node);
     effects_.nodes_changed = true;
     effects_.notes.push_back(fmt::format("{} joined with {}", name, capacity.str()));
   }
   node_deadlines_.set(name, now.steady + config_.nodes.timeout);
   wire::NodeRegistration registration;
   registration.registration = nodes_.at(name).registration;
-  registration.container_key = container_key_;
+  registration.key = nodes_.at(name).key;
   return registration;
 }
 
@@ -43,6 +45,12 @@ void Core::sync_node(const std::string& name, const wire::SyncRequest& request, 
   node.commands.acknowledge(request.acknowledged);
   // A leaving node's containers did not fail by themselves, so their exits count as the node's loss.
   if (request.leaving) return lose_node(name, "it shut down", now);
+
+  if (request.problem != node.offer.problem) {
+    node.offer.problem = request.problem;
+    effects_.notes.push_back(fmt::format("{} is {}", name, request.problem.empty() ? "healthy again" : "unhealthy: " + request.problem));
+    open_or_close(node);
+  }
 
   // News is repeated until it is acknowledged, so some of it is about containers that are long gone.
   const auto is_here = [&](const ContainerId& id) {
@@ -75,18 +83,22 @@ void Core::container_started(const ContainerId& id, std::int32_t pid, Now now) {
   if (application.record.kill_requested && !application.decided()) {
     application_deadlines_.set(application.id, now.steady + kill_grace);
   } else if (!application.attempt.registered && !application.record.kill_requested) {
-    application_deadlines_.set(application.id, now.steady + register_deadline);
+    application_deadlines_.set(application.id, now.steady + config_.applications.register_timeout);
   }
+}
+
+std::set<ContainerId> Core::containers_on(const Node& node) {
+  std::set<ContainerId> ids;
+  for (const auto* container : node.scheduled->containers) {
+    if (container->state != scheduler::Container::State::held) ids.insert(id_of(*container));
+  }
+  return ids;
 }
 
 void Core::lose_node(const std::string& name, const std::string& why, Now now) {
   auto& node = nodes_.at(name);
   effects_.notes.push_back(fmt::format("{} is lost: {}", name, why));
-  std::set<ContainerId> lost;
-  for (const auto* container : node.scheduled->containers) {
-    if (container->state != scheduler::Container::State::held) lost.insert(id_of(*container));
-  }
-  for (const auto& id : lost) {
+  for (const auto& id : containers_on(node)) {
     wire::ContainerExit exit;
     exit.container_id = id.str();
     exit.reason = wire::ExitReason::NODE_LOST;
@@ -96,12 +108,15 @@ void Core::lose_node(const std::string& name, const std::string& why, Now now) {
   for (const auto& id : unfinished()) {
     auto& application = applications_.at(id);
     if (application.nodes_to_clean.erase(name) == 0) continue;
+    application.attempt.needed_nodes.erase(name);
+    application.attempt.last_exits.erase(&node);
     if (!application.decided()) tell(application, LostNode{name});
     complete_if_clean(application);
   }
   scheduler_.remove_node(*std::exchange(node.scheduled, nullptr));
   node_deadlines_.clear(name);
   node.live = false;
+  closed_nodes_.erase(name);
   node.commands = {};
   effects_.nodes_with_commands.insert(name);
   effects_.nodes_changed = true;
@@ -111,6 +126,8 @@ const wire::NodeAddress* Core::live_node(const std::string& name) const {
   const auto node = nodes_.find(name);
   return node != nodes_.end() && node->second.live ? &node->second.offer.node : nullptr;
 }
+
+std::string Core::token_for(const std::string& node) const { return rpc::make_token(nodes_.at(node).key, {rpc::Role::resourcemanager}); }
 
 const Core::Node* Core::current_node(const std::string& name, std::int64_t registration) const {
   return live_node(name) != nullptr && nodes_.at(name).registration == registration ? &nodes_.at(name) : nullptr;
@@ -125,7 +142,8 @@ wire::SyncResponse Core::commands_for(const std::string& name, std::int64_t regi
   const auto* node = current_node(name, registration);
   if (node == nullptr) throw unknown_registration(name);
   wire::SyncResponse reply;
-  const Overloaded add{[&](const wire::MasterLaunch& launch) { reply.launch.push_back(launch); },
+  const Overloaded add{[&](const Key& key) { reply.application_keys[key.application] = rpc::application_key(secret_, key.application); },
+[&](const wire::MasterLaunch& launch) { reply.launch.push_back(launch); },
                        [&](const Stop& stop) { reply.stop.push_back(stop.container); },
                        [&](const Finished& finished) { reply.finished.push_back(finished.application); },
                        [&](const Forgotten& forgotten) { reply.forgotten.push_back(forgotten.application); }};

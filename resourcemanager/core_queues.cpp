@@ -47,17 +47,20 @@ void Core::recover_queues(const Snapshot& snapshot) {
       effects_.batch[policy_key] = std::nullopt;
     }
   }
-  for (auto entry = snapshot.values.lower_bound(usage_prefix);
-       entry != snapshot.values.end() && entry->first.starts_with(usage_prefix); ++entry) {
-    const auto stored = rpc::decode<wire::StoredUsage>(entry->second);
+  for (const auto& [key, value] : snapshot.beneath(usage_prefix)) {
+    const auto stored = rpc::decode<wire::StoredUsage>(value);
     ledger_[stored.queue][stored.user] = stored.usage;
   }
 }
 
 void Core::reload(const wire::ReloadRequest& request, const Account& account) {
-  if (!account.runs_cluster) throw Error(Code::denied, "only the cluster's owner may reload its queues.");
-  scheduler_.set_policy(Config::parse(request.text, request.file).policy);
-  if (request.is_cluster_file) config_.text = request.text;
+  if (!account.runs_cluster) throw Error(Code::denied, "only an admin of the cluster may reload its queues.");
+  auto config = Config::parse(request.text, request.file);
+  scheduler_.set_policy(std::move(config.policy));
+  if (request.is_cluster_file) {
+    config_.text = request.text;
+    config_.security.admins = std::move(config.security.admins);
+  }
   wire::StoredPolicy stored;
   stored.request = request;
   stored.cluster_file_text = config_.text;
@@ -65,12 +68,16 @@ void Core::reload(const wire::ReloadRequest& request, const Account& account) {
   effects_.notes.push_back(fmt::format("{} reloaded the queues from {}", account.name, request.file));
 }
 
-void Core::require_control(const Application& application, const Account& account, std::string_view verb) const {
+bool Core::may_control(const Application& application, const Account& account) const {
   const auto& info = application.record.info;
+  if (account.runs_cluster || account.name == info.user) return true;
   const auto* queue = policy().find(info.queue);
-  if (account.runs_cluster || account.name == info.user || (queue != nullptr && account.is_among(queue->admins)))
-    return;
-  throw Error(Code::denied, "only {} or an admin of '{}' may {} {}.", info.user, info.queue, verb, info.id);
+  return queue != nullptr && account.is_among(queue->admins);
+}
+
+void Core::require_control(const Application& application, const Account& account, std::string_view verb) const {
+  if (may_control(application, account)) return;
+  throw Error(Code::denied, "only its owner or an admin of its queue may {} {}.", verb, application.record.info.id);
 }
 
 void Core::check_priority(std::int32_t priority) {
@@ -108,7 +115,7 @@ wire::Usage Core::usage_of(const Application& application, TimePoint now) {
   const double seconds = std::chrono::duration<double>(now - application.metered_at).count();
   usage.core_seconds += static_cast<double>(application.metered_millicores) / 1000 * seconds;
   usage.memory_byte_seconds += static_cast<double>(application.metered_memory) * seconds;
-  const auto tasks = application.containers.size() - (application.attempt.master ? 1 : 0);
+  const auto tasks = application.containers.size() - (application.attempt.master && !application.is_external() ? 1 : 0);
   usage.container_seconds += static_cast<double>(tasks) * seconds;
   return usage;
 }
@@ -190,10 +197,20 @@ wire::QueueList Core::list_queues(Now now) const {
 
 std::vector<wire::Wait> Core::waits_of(const Application& application, bool thorough, TimePoint now) const {
   std::vector<wire::Wait> waits;
-  if (application.scheduled == nullptr) return waits;
+  if (application.decided()) return waits;
+  if (!application.awaited.empty()) {
+    auto& wait = waits.emplace_back();
+    wait.reason = wire::WaitReason::AFTER_APPLICATION;
+    wait.subject = application.awaited.begin()->str();
+    wait.count = std::ssize(application.awaited);
+    wait.for_master = true;
+    wait.size = application.record.submission.master_size;
+    return waits;
+  }
   for (const auto& wait : scheduler_.explain(*application.scheduled, thorough)) {
     waits.push_back(rm::to_wire(wait, scheduler_.names(), now));
   }
+  blame_closed_nodes(waits, application, thorough);
   return waits;
 }
 

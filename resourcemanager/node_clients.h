@@ -11,24 +11,30 @@ namespace heddle::rm {
 
 class NodeClients {
  public:
-  NodeClients(EventLoop& loop, const Core& core, std::string token, std::string authority)
-      : loop_(loop), core_(core), token_(std::move(token)), authority_(std::move(authority)) {}
+  NodeClients(EventLoop& loop, const Core& core, std::string authority)
+      : loop_(loop), core_(core), authority_(std::move(authority)) {}
 
   /// Null unless the node is running.
   rpc::Client* find(const std::string& node) {
     const auto* address = core_.live_node(node);
     if (address == nullptr) return nullptr;
-    const rpc::Endpoint endpoint{address->address, node, authority_};
-    return &clients_.try_emplace({node, address->address}, loop_, endpoint, token_, rpc::Client::Patience::never)
-                .first->second;
+    // The token is new with each registration. An old client stays until its calls have ended, as they soon do.
+    auto token = core_.token_for(node);
+    auto& [used, client] = clients_[node];
+    if (client && used == token) return client.get();
+    if (client) retired_.emplace_back(Clock::now() + 2min, std::move(client));
+    while (!retired_.empty() && retired_.front().first < Clock::now()) retired_.pop_front();
+    client = std::make_unique<rpc::Client>(loop_, rpc::Endpoint{address->address, node, authority_},
+                                           used = std::move(token), rpc::Client::Patience::never);
+    return client.get();
   }
 
  private:
   EventLoop& loop_;
   const Core& core_;
-  std::string token_;
   std::string authority_;
-  std::map<std::pair<std::string, std::string>, rpc::Client> clients_;  ///< By node and address.
+  std::map<std::string, std::pair<std::string, std::unique_ptr<rpc::Client>>> clients_;  ///< With their tokens.
+  std::deque<std::pair<TimePoint, std::unique_ptr<rpc::Client>>> retired_;
 };
 
 }  // namespace heddle::rm

@@ -16,6 +16,7 @@ class Outbox {
   }
 
   const std::deque<Message>& unacknowledged() const { return unacknowledged_; }
+  std::int64_t last() const { return acknowledged_ + std::ssize(unacknowledged_); }
   std::int64_t acknowledged() const { return acknowledged_; }
 
   /// Passes the oldest messages to `add`, up to `most` and until it returns false. Returns the number of the last.

@@ -7,7 +7,9 @@
 
 #include "common/config.h"
 #include "common/event_loop.h"
+#include "common/ids.h"
 #include "thrift/certificates.h"
+#include "wire/types_types.h"
 
 namespace heddle::rm {
 
@@ -24,14 +26,15 @@ struct Options {
 
   struct Tcp {
     std::string address;
-    rpc::KeyPair keys;
-    std::string authority;  ///< The CA's file.
+    rpc::KeyPair authority;
+    std::string authority_file;
   };
   std::optional<Tcp> tcp;
 };
 
-/// Where a cluster's folder has its ResourceManager's socket, as a path and as an address.
-std::string socket_in(const std::string& directory);
+class Shell;
+
+/// The socket of the ResourceManager whose cluster's folder this is, as an address.
 std::string local_address(const std::string& directory);
 
 class ResourceManager {
@@ -41,9 +44,10 @@ class ResourceManager {
   ~ResourceManager();
 
   const std::string& tcp_address() const;
+  /// Lets submissions come after an application that runs elsewhere. Call the result, on the loop, with its outcome.
+  std::function<void(wire::ApplicationState::type)> expect_foreign(const ApplicationId& id);
 
  private:
-  class Shell;
   std::unique_ptr<Shell> shell_;
 };
 

@@ -15,7 +15,7 @@ using boost::system::error_code;
 using Executor = asio::io_context::executor_type;
 using Connected = std::function<void(std::shared_ptr<Stream>, std::optional<Error>)>;
 
-void connect_tls(EventLoop& loop, const Endpoint& endpoint, Connected done);
+void connect_tls(EventLoop& loop, const Endpoint& endpoint, const Connected& done);
 
 template <class Protocol>
 class Acceptor final : public Listener {

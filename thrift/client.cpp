@@ -11,7 +11,6 @@ namespace {
 
 constexpr Duration first_pause = 5ms;
 constexpr Duration longest_pause = 250ms;
-constexpr Duration connect_deadline = 10s;
 constexpr std::int32_t hello_sequence = 0;
 
 }  // namespace
@@ -49,7 +48,7 @@ class Client::State : public std::enable_shared_from_this<State> {
       call.deadline.after(options.timeout, [this, number, timeout = options.timeout] { expire(number, timeout); });
     }
     if (connection_) return send(call);
-    if (!retry_.pending()) connect_now();
+    if (!connecting_ && !retry_.pending()) connect_now();
   }
 
  private:
@@ -72,16 +71,14 @@ class Client::State : public std::enable_shared_from_this<State> {
   }
 
   void connect_now() {
-    retry_.after(connect_deadline, [this] {
-      connect_failed(Error(Code::unavailable, "cannot connect to {}: no answer", endpoint_.address));
-    });
+    connecting_ = true;
     connect(loop_, endpoint_, attempt_.guard([this](std::shared_ptr<Stream> stream, const std::optional<Error>& error) {
       error ? connect_failed(*error) : connected(std::move(stream));
     }));
   }
 
   void connected(std::shared_ptr<Stream> stream) {
-    retry_.cancel();
+    connecting_ = false;
     connection_ = std::make_shared<Connection>(loop_, std::move(stream));
     connection_->start(
         {[this](std::string_view bytes, Attachment attachment) { receive(bytes, std::move(attachment)); },
@@ -139,7 +136,7 @@ class Client::State : public std::enable_shared_from_this<State> {
 
   void disconnect() {
     if (connection_) std::exchange(connection_, nullptr)->close();
-    greeted_ = false;
+    greeted_ = connecting_ = false;
     attempt_.reset();
     retry_.cancel();
   }
@@ -166,12 +163,13 @@ class Client::State : public std::enable_shared_from_this<State> {
   std::map<std::int64_t, Pending> calls_;
   std::int64_t last_number_ = 0;
   std::shared_ptr<Connection> connection_;
+  bool connecting_ = false;
   bool greeted_ = false;
   bool ever_greeted_ = false;
   bool shut_down_ = false;
   std::optional<Error> last_failure_;
   Duration pause_ = first_pause;
-  Timer retry_;  ///< Pending while a connection is being made, and during the pause before the next try.
+  Timer retry_;  ///< Pending during the pause before the next try.
   Lifetime attempt_;
 };
 

@@ -157,6 +157,8 @@ struct DrainRequest {
   2: i64 timeout_millis
   /** Wait up to this long for the drain to end. */
   3: i32 wait_millis
+  /** Start no drain, so that waiting for one does not undo another admin's resume_node. */
+  4: bool only_watch
 }
 
 struct NodeRequest {

@@ -14,6 +14,7 @@ constexpr std::size_t header_size = 4;
 constexpr std::uint32_t attachment_flag = 1U << 31;
 constexpr std::uint32_t descriptor_flag = 1U << 30;
 constexpr std::size_t usual_buffer = 8 * kib;
+constexpr std::size_t small_buffer = 64 * kib;
 constexpr std::size_t coalesce_limit = 256 * kib;
 constexpr std::size_t backlog_bytes = 8 * mib;
 constexpr std::size_t backlog_pieces = 64;
@@ -33,12 +34,35 @@ void Connection::start(Handlers handlers, bool pushes_back) {
   read_more();
 }
 
+void Connection::require_room(std::size_t bytes) const {
+  if (!allowance_ || bytes < small_buffer || allowance_->arriving + static_cast<std::int64_t>(bytes) <= Allowance::most_buffered) return;
+  throw Error(Code::limit, "one user may be sending at most {} at a time", format_bytes(Allowance::most_buffered));
+}
+
+void Connection::count_buffers() {
+  if (!allowance_) return;
+  const auto recount = [this](std::int64_t& total, std::int64_t& counted, std::size_t bytes) {
+    const auto held = static_cast<std::int64_t>(open_ ? bytes : 0);
+    total += held - std::exchange(counted, held);
+  };
+  recount(allowance_->arriving, counted_input_, (input_.size() > small_buffer ? input_.size() : 0) + attachment_.bytes.size());
+  recount(allowance_->unsent, counted_output_, output_bytes_);
+}
+
+void Connection::resume() {
+  if (paused_) take_frames();
+}
+
 void Connection::read_more() {
   std::memmove(input_.data(), input_.data() + input_begin_, input_end_ - input_begin_);
   input_end_ -= std::exchange(input_begin_, 0);
   // The buffer grows as bytes arrive, not as a header promises them, and shrinks again after a large message.
-  if (input_end_ == input_.size()) input_.resize(std::max(usual_buffer, 2 * input_.size()));
-  if (input_end_ == 0 && input_.size() > coalesce_limit) input_ = std::string(usual_buffer, '\0');
+  if (input_end_ == input_.size()) {
+    require_room(input_.size());
+    input_.resize(std::max(usual_buffer, 2 * input_.size()));
+  }
+  if (input_end_ == 0 && input_.size() > small_buffer) std::string(usual_buffer, '\0').swap(input_);
+  count_buffers();
   stream_->read_some(std::span(input_).subspan(input_end_), [self = shared_from_this()](std::size_t count) {
     if (count == 0) return self->fail(lost());
     self->input_end_ += count;
@@ -65,7 +89,7 @@ void Connection::take_frames() {
   }
 }
 
-/// Returns false after starting a read.
+/// Returns false after starting a read, or pausing.
 bool Connection::take_frame() {
   auto available = std::string_view(input_).substr(input_begin_, input_end_ - input_begin_);
   if (available.size() < header_size) return read_more(), false;
@@ -81,13 +105,17 @@ bool Connection::take_frame() {
   }
   available = available.substr(0, size);
   if (!is_attachment && available.size() < size) return read_more(), false;
+  paused_ = !is_attachment && handlers_.is_ready && !handlers_.is_ready();
+  if (paused_) return false;
   input_begin_ += header_size + available.size();
   if (!is_attachment) {
     handlers_.on_message(available, std::exchange(attachment_, {}));
     return true;
   }
   if ((word & descriptor_flag) != 0) attachment_.descriptor = stream_->take_descriptor();
+  require_room(size);
   attachment_.bytes.resize(size);
+  count_buffers();
   std::ranges::copy(available, attachment_.bytes.begin());
   if (available.size() == size) return true;
   read_attachment(available.size());
@@ -111,6 +139,7 @@ void Connection::send(std::string_view message, Attachment attachment) {
   }
   append(header(message.size(), 0));
   append(message);
+  count_buffers();
   if (writing_ || std::exchange(write_due_, true)) return;
   loop_.post([self = shared_from_this()] {
     self->write_due_ = false;
@@ -138,6 +167,7 @@ void Connection::write_more() {
                         if (count == 0) return self->paused_ || self->finishing_ ? self->fail(lost()) : void();
                         self->output_.front().descriptor.reset();
                         self->output_bytes_ -= count;
+self->count_buffers();
                         if ((self->output_sent_ += count) == self->output_.front().bytes.size()) {
                           self->output_.pop_front();
                           self->output_sent_ = 0;
@@ -161,6 +191,7 @@ void Connection::fail(const Error& reason) {
 
 void Connection::close() {
   open_ = false;
+  count_buffers();
   stream_->close();
 }
 

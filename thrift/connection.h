@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 
+#include "thrift/allowance.h"
 #include "thrift/attachment.h"
 #include "thrift/transport.h"
 
@@ -22,6 +23,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   struct Handlers {
     std::function<void(std::string_view message, Attachment attachment)> on_message;
     std::function<void(const Error& reason)> on_closed;
+    /// Optional. If it says no, the next message waits for resume().
+    std::function<bool()> is_ready;
   };
 
   Connection(EventLoop& loop, std::shared_ptr<Stream> stream) : loop_(loop), stream_(std::move(stream)) {}
@@ -30,6 +33,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void start(Handlers handlers, bool pushes_back);
   /// A longer frame closes the connection before its bytes are read.
   void limit_frames(std::size_t bytes) { frame_limit_ = bytes; }
+  /// Counts its buffers against `allowance`. A large message that would overdraw that closes the connection.
+  void draw_on(std::shared_ptr<Allowance> allowance) { allowance_ = std::move(allowance); }
+  void resume();
   /// Messages sent in one turn of the loop leave in one write.
   void send(std::string_view message, Attachment attachment = {});
   /// Takes no more messages, and closes once those sent have left.
@@ -46,6 +52,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool take_frame();
   void append(std::string_view bytes);
   void write_more();
+  void require_room(std::size_t bytes) const;
+  void count_buffers();
   void fail(const Error& reason);
 
   EventLoop& loop_;
@@ -60,7 +68,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::size_t input_begin_ = 0;
   std::size_t input_end_ = 0;
   Attachment attachment_;  ///< For the next message.
-  bool paused_ = false;
+  bool paused_ = false;  ///< No read is under way.
+  std::shared_ptr<Allowance> allowance_;
+  std::int64_t counted_input_ = 0;
+  std::int64_t counted_output_ = 0;
 
   std::deque<Attachment> output_;
   std::size_t output_sent_ = 0;  ///< Of the first piece.

@@ -16,12 +16,13 @@ constexpr const char* cpus_variable = "HEDDLE_CPUS";
 constexpr const char* memory_variable = "HEDDLE_MEMORY_BYTES";
 constexpr const char* embedded_variable = "HEDDLE_EMBEDDED";
 
-constexpr std::array<std::pair<const char*, std::string Self::*>, 10> text_variables = {{
+constexpr std::array<std::pair<const char*, std::string Self::*>, 11> text_variables = {{
     {"HEDDLE_CONTAINER_ID", &Self::container_id},
     {token_variable, &Self::token},
     {"HEDDLE_NODE", &Self::node_name},
     {"HEDDLE_NODE_ADDRESS", &Self::node_address},
     {"HEDDLE_SHUFFLE_ADDRESS", &Self::shuffle_address},
+    {"HEDDLE_TUNNEL_ADDRESS", &Self::tunnel_address},
     {"HEDDLE_RESOURCEMANAGER_ADDRESS", &Self::resourcemanager_address},
     {"HEDDLE_CA_FILE", &Self::authority},
     {"HEDDLE_SCRATCH_DIR", &Self::scratch_directory},
@@ -52,11 +53,11 @@ void ContainerEnvironment::write(Environment& environment) const {
 void ContainerEnvironment::remove_secrets(Environment& environment) { environment.erase(token_variable); }
 
 Endpoint ContainerEnvironment::control_endpoint(const std::string& node, const std::string& address) const {
-  return {node == node_name ? node_address : address, node, authority};
+  return {node == node_name ? node_address : address, node, authority, tunnel_address};
 }
 
-Endpoint ContainerEnvironment::shuffle_endpoint(const std::string& node, const std::string& address) const {
-  return {node == node_name ? shuffle_address : address, node, authority};
+Endpoint ContainerEnvironment::shuffle_endpoint(const std::string& node, const std::string& address, bool bulk) const {
+  return {node == node_name ? shuffle_address : address, node, authority, bulk ? "" : tunnel_address};
 }
 
 }  // namespace heddle::rpc

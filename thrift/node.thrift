@@ -13,13 +13,31 @@ struct NodeRegistrationRequest {
   4: list<string> labels
   /** For each named resource that is a set of devices, one id for each unit of its capacity. */
   5: map<string, list<string>> devices
+  /** The one user whose containers it can run, or empty if it runs as root. */
+  6: string only_user
+  7: string isolation
+  /** As in SyncRequest. */
+  8: string problem
+}
+
+struct CertifyRequest {
+  /** In PEM. */
+  1: string public_key
+}
+
+struct Certification {
+  /** In PEM, for the node's name. */
+  1: string certificate
+  /** The cluster's configuration, so that it is written once. */
+  2: string config
+  3: i64 lifetime_millis
 }
 
 struct NodeRegistration {
   /** Never repeats in a cluster's life, and only rises. */
   1: i64 registration
-  /** Signs grants, and the tokens of containers and of the ResourceManager. */
-  2: binary container_key
+  /** This registration's alone. It signs the node's grants, and the ResourceManager's token. */
+  2: binary key
 }
 
 struct ContainerStart {
@@ -39,6 +57,8 @@ struct SyncRequest {
   5: list<string> cleaned
   /** The node is shutting down, and has ended its containers. The call returns at once. */
   6: bool leaving
+  /** Why it should be given no new containers, or empty. */
+  7: string problem
 }
 
 struct MasterLaunch {
@@ -49,7 +69,11 @@ struct MasterLaunch {
 struct SyncResponse {
   /** Counts the commands so far. */
   1: i64 number
-  /** Every command after the acknowledged one, to apply in the order of these fields. Each is safe to repeat. */
+  /**
+   * Every command after the acknowledged one, to apply in the order of these fields. Each is safe to repeat.
+   * By application, the key that signs its containers' tokens. A node gets it with its first grant.
+   */
+  6: map<string, binary> application_keys
   2: list<MasterLaunch> launch
   /** The node answers each with an exit, even if it never started, and will not start it afterwards. */
   3: list<string> stop
@@ -60,7 +84,13 @@ struct SyncResponse {
 }
 
 service NodeProtocol {
-  /** A repeated nonce returns the same. A new one loses whatever the node held before. */
+  /** A repeated call gives another certificate. */
+  Certification certify_node(1: CertifyRequest request) throws (1: types.Error error)
+
+  /**
+   * A node that joined must first prove that it can be reached at its addresses, if they are new.
+   * A repeated nonce returns the same. A new one loses whatever the node held before.
+   */
   NodeRegistration register_node(1: NodeRegistrationRequest request) throws (1: types.Error error)
 
   /**

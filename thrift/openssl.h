@@ -47,4 +47,17 @@ inline auto read_private_key(const std::string& pem) {
   return own(OPENSSL(PEM_read_bio_PrivateKey)(open_pem(pem).get(), nullptr, nullptr, nullptr), OPENSSL(EVP_PKEY_free));
 }
 
+template <class Write>
+std::string to_pem(Write write) {
+  const auto buffer = own(OPENSSL(BIO_new)(OPENSSL(BIO_s_mem)()), OPENSSL(BIO_free));
+  require(write(buffer.get()) == 1);
+  char* data = nullptr;
+  const auto size = OPENSSL(BIO_ctrl)(buffer.get(), BIO_CTRL_INFO, 0, static_cast<void*>(&data));
+  return {data, static_cast<std::size_t>(size)};
+}
+
+inline std::string pem_of(X509* certificate) {
+  return to_pem([&](BIO* to) { return OPENSSL(PEM_write_bio_X509)(to, certificate); });
+}
+
 }  // namespace heddle::rpc

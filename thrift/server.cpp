@@ -16,6 +16,7 @@ constexpr Duration hello_deadline = 10s;
 /// Past this many connections that have not said hello, the oldest is dropped, so that they cannot crowd others out.
 constexpr std::size_t max_strangers = 512;
 constexpr int max_calls_in_flight = 4096;
+constexpr int max_connections_of_a_subject = 16;
 
 class ConnectionResponder final : public Responder {
  public:
@@ -28,8 +29,14 @@ class ConnectionResponder final : public Responder {
 
   void succeed(const Struct& response, Attachment attachment) override {
     const auto message = encode_reply(method_, sequence_, response);
-    if (message.size() <= max_message_size) return send(message, std::move(attachment));
-    fail(Error(Code::limit, "the reply to {} is larger than {}", method_, format_bytes(max_message_size)));
+    if (message.size() > max_message_size) {
+      return fail(Error(Code::limit, "the reply to {} is larger than {}", method_, format_bytes(max_message_size)));
+    }
+    if (refusable && refusable->unsent > Allowance::most_buffered) {
+      return fail(Error(Code::limit, "{} of your replies have not been read yet. Read those first.",
+                        format_bytes(Allowance::most_buffered)));
+    }
+    send(message, std::move(attachment));
   }
 
   void fail(const Error& error) override {
@@ -43,6 +50,9 @@ class ConnectionResponder final : public Responder {
     const auto connection = connection_.lock();
     return connection && connection->is_open();
   }
+
+  /// A user's, whose replies are not kept past it.
+  std::shared_ptr<Allowance> refusable;
 
  private:
   void send(std::string_view message, Attachment attachment) {
@@ -70,9 +80,15 @@ struct Server::State {
   EventLoop& loop;
   Authenticate authenticate;
   std::map<std::string, Route, std::less<>> routes;
-  std::list<Session> strangers;  ///< Oldest first.
+  Limits limits;
+  Observers observers;
+  /// By user, and whether it is that of their masters and containers. One stays, so that reconnecting forgives nothing.
+  std::map<std::pair<std::string, bool>, std::shared_ptr<Allowance>> allowances;
+  std::map<std::string, int> subjects;  ///< Connections, for all but users.
+  std::list<Session> strangers;         ///< Oldest first.
   std::list<Session> known;
   std::vector<std::unique_ptr<Listener>> listeners;
+  Lifetime lifetime;
 
   void accept(std::shared_ptr<Stream> stream);
 };
@@ -97,29 +113,78 @@ class Server::Session {
                         [this](const Error& reason) {
                           if (reason.code() != Code::unavailable) log::warning("dropped a client: {}", reason.what());
                           end();
-                        }},
+                        },
+                        [this] { return is_ready(); }},
                        true);
   }
 
+  const Identity& identity() const { return identity_; }
+
+  void end() {
+    if (!greeted_) return void(server_.strangers.erase(position_));
+    if (allowance_) --allowance_->connections;
+    if (!is_user() && --server_.subjects.at(identity_.subject) == 0) {
+      server_.subjects.erase(identity_.subject);
+      if (identity_.role == Role::master && server_.observers.on_master_left)
+        server_.observers.on_master_left(identity_);
+    }
+    server_.known.erase(position_);
+  }
+
  private:
-  void end() { (identity_ ? server_.known : server_.strangers).erase(position_); }
+  bool is_user() const { return identity_.role == Role::user; }
+  std::int64_t factor() const { return is_user() ? 1 : workload_factor; }
 
   void receive(const Message& message, std::string attachment) {
     constexpr std::size_t longest_name = 200;
     if (!message.is_call() || message.method().size() > longest_name) throw Error(Code::invalid, "expected a call");
     const auto responder = std::make_shared<ConnectionResponder>(connection_, message, in_flight_);
     try {
-      if (identity_) return dispatch({*identity_, uid_.has_value(), message, std::move(attachment), responder});
+      if (is_user()) responder->refusable = allowance_;
+      if (greeted_) return dispatch({identity_, uid_.has_value(), message, std::move(attachment), responder});
       greet(message);
       responder->succeed(wire::Empty(), {});
     } catch (const std::exception& exception) {
       const auto error = Error::from(exception);
       responder->fail(error);
-      if (!identity_) connection_->finish(error);
+      const bool is_refusal = error.code() == Code::denied || error.code() == Code::unauthenticated ||
+                              (!greeted_ && error.code() == Code::stale);
+      if (is_refusal && server_.observers.on_refused) server_.observers.on_refused(identity_, message.method(), error);
+      if (!greeted_) connection_->finish(error);
     }
   }
 
+  void count_connection() {
+    const auto others = server_.subjects.find(identity_.subject);
+    if (!is_user() && others != server_.subjects.end() && others->second == max_connections_of_a_subject) {
+      // Its earlier ones may be dead, and not known to be yet.
+      throw Error(identity_.role == Role::node ? Code::unavailable : Code::limit,
+                  "{} has {} connections here, and may have no more", identity_.subject, others->second);
+    }
+    if (identity_.role != Role::node && identity_.role != Role::resourcemanager) {
+      auto& allowance = server_.allowances[{identity_.user, !is_user()}];
+      if (!allowance) allowance = std::make_shared<Allowance>();
+      if (allowance->connections >= factor() * server_.limits.connections) {
+        throw Error(Code::limit, "{} has {} here, and may have no more. Close some, or have limits.connections raised.",
+                    identity_.user, format_count(allowance->connections, "connection"));
+      }
+      ++allowance->connections;
+      connection_->draw_on(allowance_ = allowance);
+    }
+    if (!is_user()) ++server_.subjects[identity_.subject];
+  }
+
+  /// A refusal would fail a job, so its masters and containers are only made to wait.
+  bool is_ready() {
+    if (!allowance_ || is_user()) return true;
+    const auto wait =
+        std::max<Duration>(allowance_->delay(Clock::now()), allowance_->unsent > Allowance::most_buffered ? 10ms : 0ms);
+    if (wait > Duration::zero()) deadline_.after(wait, [connection = connection_] { connection->resume(); });
+    return wait == Duration::zero();
+  }
+
   void greet(const Message& message) {
+    identity_.peer = connection_->stream().peer();
     if (message.method() != wire::session::hello.name) {
       throw Error(Code::unauthenticated, "a connection must open with hello");
     }
@@ -129,13 +194,41 @@ class Server::Session {
       throw Error(Code::invalid, "this daemon speaks protocol {}, and the caller {}. Use the same release of Heddle.",
                   protocol_version, hello.version);
     }
-    identity_ = server_.authenticate({uid_, std::move(hello.token)});
+    const auto peer = identity_.peer;
+    identity_ = server_.authenticate({uid_, std::move(hello.token), peer});
+    identity_.peer = peer;
+    count_connection();
+    greeted_ = true;
     server_.known.splice(server_.known.end(), server_.strangers, position_);
     deadline_.cancel();
     connection_->limit_frames(max_message_size);
   }
 
   void dispatch(Incoming incoming) {
+    if (!allowance_) return route(incoming);
+    const auto start = Clock::now();
+    const auto rate = server_.limits.calls_per_second;
+    if (is_user() && allowance_->delay(start) > Duration::zero()) {
+      throw Error(Code::limit,
+                  "{} is calling too often: the limit is {} a second, and fewer if they are costly. Slow down, or have "
+                  "limits.requests_per_second raised.",
+                  identity_.user, format_count(rate, "call"));
+    }
+    const auto charge = [&] {
+      // What a container reads of a shuffle is the work that the server is there for.
+      const auto took = identity_.role == Role::container ? Duration() : Clock::now() - start;
+      allowance_->charge(start, took, rate * factor());
+    };
+    try {
+      route(incoming);
+    } catch (const std::exception&) {
+      charge();
+      throw;
+    }
+    charge();
+  }
+
+  void route(Incoming& incoming) {
     const auto& method = incoming.message.method();
     const auto route = server_.routes.find(method);
     if (route == server_.routes.end()) throw Error(Code::invalid, "there is no method named '{}' here", method);
@@ -152,7 +245,9 @@ class Server::Session {
   std::optional<uid_t> uid_;
   std::shared_ptr<Connection> connection_;
   std::list<Session>::iterator position_;
-  std::optional<Identity> identity_;
+  Identity identity_;
+  bool greeted_ = false;
+  std::shared_ptr<Allowance> allowance_;
   std::shared_ptr<int> in_flight_ = std::make_shared<int>(0);
   Timer deadline_;
 };
@@ -166,12 +261,24 @@ Server::Server(EventLoop& loop, Authenticate authenticate) : state_(new State{lo
 
 Server::~Server() = default;
 
+void Server::limit(const Limits& limits) { state_->limits = limits; }
+
+void Server::observe(Observers observers) { state_->observers = std::move(observers); }
+
+void Server::drop(std::function<bool(const Identity&)> is_void) {
+  state_->loop.post(state_->lifetime.guard([state = state_.get(), is_void = std::move(is_void)] {
+    for (auto next = state->known.begin(); next != state->known.end();) {
+      if (auto& session = *next++; is_void(session.identity())) session.end();
+    }
+  }));
+}
+
 std::string Server::listen_unix(const std::string& path) {
   const auto accept = std::bind_front(&State::accept, state_.get());
   return state_->listeners.emplace_back(Listener::on_unix(state_->loop, path, accept))->address();
 }
 
-std::string Server::listen_tcp(const std::string& address, const KeyPair& keys) {
+std::string Server::listen_tcp(const std::string& address, const ServerKeys& keys) {
   const auto accept = std::bind_front(&State::accept, state_.get());
   return state_->listeners.emplace_back(Listener::on_tcp(state_->loop, address, keys, accept))->address();
 }

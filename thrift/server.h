@@ -16,6 +16,8 @@
 namespace heddle::rpc {
 
 constexpr std::int32_t protocol_version = 1;
+/// How much more of a server a user's masters and containers may take than the user's own calls.
+constexpr std::int64_t workload_factor = 8;
 
 /// The way back to one caller. Only the first answer is sent.
 class Responder {
@@ -62,12 +64,29 @@ class Server {
   /// Throws to refuse the connection.
   using Authenticate = std::function<Identity(const Credentials&)>;
 
+  /// For each user. Their masters and containers have a larger allowance of their own, and wait rather than fail.
+  struct Limits {
+    std::int64_t connections = 1'000'000;
+    std::int64_t calls_per_second = 1'000'000'000;
+  };
+  struct Observers {
+    /// A caller was refused a connection, or a call that is not theirs to make.
+    std::function<void(const Identity&, std::string_view method, const Error&)> on_refused;
+    /// A master's last connection has closed.
+    std::function<void(const Identity&)> on_master_left;
+  };
+
   Server(EventLoop& loop, Authenticate authenticate);
   ~Server();
 
+  void limit(const Limits& limits);
+  void observe(Observers observers);
+  /// Closes the connections of callers whose rights have ended. May be called from any thread.
+  void drop(std::function<bool(const Identity&)> is_void);
+
   /// Both return the address that clients use.
   std::string listen_unix(const std::string& path);
-  std::string listen_tcp(const std::string& address, const KeyPair& keys);
+  std::string listen_tcp(const std::string& address, const ServerKeys& keys);
 
   /// `handler` takes a Call<Request, Response>& from a caller in one of `roles`. What it throws goes to the caller.
   template <class Request, class Response, class Handler>

@@ -30,6 +30,8 @@ class Stream {
   /// The oldest descriptor received and not yet taken. Only the connecting side accepts any.
   virtual Fd take_descriptor() { return {}; }
   virtual std::optional<uid_t> peer_uid() { return std::nullopt; }
+  /// The other end's address, for logs.
+  virtual std::string peer() { return "local"; }
   virtual void close() = 0;
 };
 
@@ -37,11 +39,32 @@ struct Endpoint {
   std::string address;    ///< "unix:/path" or "host:port".
   std::string name;       ///< For TLS: the name that the server's certificate must hold.
   std::string authority;  ///< For TLS: the file of the one CA to trust.
+  /// A node's tunnel, as "unix:/path", which makes the TLS connection in this process's stead. See Tunnel.
+  std::string via;
+};
+
+struct HostAndPort {
+  std::string host;
+  std::uint16_t port = 0;
+
+  /// "host:port" or "[::1]:port". The port may be left out if there is a `usual` one.
+  static HostAndPort parse(const std::string& address, std::optional<std::uint16_t> usual = {});
+  std::string str() const;
+  bool is_loopback() const;
 };
 
 /// Calls `done` once, with a stream or with the reason that there is none: Code::unavailable if trying again may help.
 void connect(EventLoop& loop, const Endpoint& endpoint,
              std::function<void(std::shared_ptr<Stream>, std::optional<Error>)> done);
+
+/// Calls `done` with the reason, unless a connection can be made within a few seconds.
+void probe(EventLoop& loop, const Endpoint& endpoint, std::function<void(std::optional<Error>)> done);
+
+/// The CA of the ResourceManager at `address`, if it has this pin. Runs the loop, and sends nothing but a handshake.
+std::string fetch_authority(EventLoop& loop, const std::string& address, const std::string& pin);
+
+/// This host's address on its route to `address`, or if that is empty, to the world. Sends nothing.
+std::string own_address_towards(EventLoop& loop, const std::string& address);
 
 class Listener {
  public:
@@ -49,8 +72,9 @@ class Listener {
 
   /// Replaces a socket that an earlier process left at `path`.
   static std::unique_ptr<Listener> on_unix(EventLoop& loop, const std::string& path, Accept accept);
-  /// Port 0 takes any free one. The handshake happens within the stream's first read.
-  static std::unique_ptr<Listener> on_tcp(EventLoop& loop, const std::string& address, const KeyPair& keys,
+  /// Port 0 takes any free one. For a name, or an address that is not this host's own, it listens on all that are.
+  /// The handshake happens within the stream's first read. `keys` must outlive the listener.
+  static std::unique_ptr<Listener> on_tcp(EventLoop& loop, const std::string& address, const ServerKeys& keys,
                                           Accept accept);
 
   virtual ~Listener() = default;

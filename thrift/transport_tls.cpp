@@ -1,13 +1,14 @@
+#include <ifaddrs.h>
+#include <net/if.h>
+
 #include <boost/asio/connect.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/ip/udp.hpp>
 #include <boost/asio/post.hpp>
-#include <csignal>
-#include <map>
-#include <mutex>
 
 #include "common/text.h"
 #include "thrift/acceptor.h"
-#include "thrift/openssl.h"
+#include "thrift/tls_contexts.h"
 
 namespace heddle::rpc {
 namespace {
@@ -15,58 +16,40 @@ namespace {
 using Tcp = asio::ip::tcp;
 using Socket = Acceptor<Tcp>::Socket;
 using Resolver = asio::ip::basic_resolver<Tcp, Executor>;
-using Context = std::shared_ptr<SSL_CTX>;
 
-/// TLS 1.3 only. AES-128 first, because the shuffle's speed is the cipher's.
-Context make_context() {
-  std::signal(SIGPIPE, SIG_IGN);  // OpenSSL writes to sockets with a plain write().
-  Context context = own(OPENSSL(SSL_CTX_new)(OPENSSL(TLS_method)()), OPENSSL(SSL_CTX_free));
-  require(OPENSSL(SSL_CTX_ctrl)(context.get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_3_VERSION, nullptr) == 1 &&
-          OPENSSL(SSL_CTX_set_num_tickets)(context.get(), 0) == 1 &&
-          OPENSSL(SSL_CTX_set_ciphersuites)(
-              context.get(), "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256") == 1);
-  OPENSSL(SSL_CTX_ctrl)(context.get(), SSL_CTRL_SET_READ_AHEAD, 1, nullptr);
-  return context;
-}
-
-/// A context takes milliseconds to make, so each process makes one for each authority.
-Context client_context(const std::string& authority) {
-  static std::mutex mutex;
-  static std::map<std::string, Context> contexts;
-  const std::lock_guard lock(mutex);
-  auto& context = contexts[authority];
-  if (!context) {
-    const auto fresh = make_context();
-    const auto trusted = read_certificate(read_file(authority));
-    require(OPENSSL(X509_STORE_add_cert)(OPENSSL(SSL_CTX_get_cert_store)(fresh.get()), trusted.get()) == 1);
-    OPENSSL(SSL_CTX_set_verify)(fresh.get(), SSL_VERIFY_PEER, nullptr);
-    context = fresh;
-  }
-  return context;
-}
-
-std::pair<std::string, std::uint16_t> split_address(const std::string& address) {
-  const auto colon = address.rfind(':');
-  const auto port = to_number<std::uint16_t>(std::string_view(address).substr(colon + 1));
-  if (colon == std::string::npos || !port) throw Error(Code::invalid, "'{}' is not an address like host:port", address);
-  const bool bracketed = address.starts_with('[');
-  return {bracketed ? address.substr(1, colon - 2) : address.substr(0, colon), *port};
-}
+constexpr Duration connect_deadline = 10s;
+constexpr Duration probe_deadline = 3s;
 
 /// OpenSSL works on the socket itself, and Asio says when that is ready.
 class TlsStream final : public Stream, public std::enable_shared_from_this<TlsStream> {
  public:
-  TlsStream(Socket socket, const Context& context)
-      : socket_(std::move(socket)), tls_(own(OPENSSL(SSL_new)(context.get()), OPENSSL(SSL_free))) {}
+  TlsStream(Socket socket, Context context)
+      : socket_(std::move(socket)),
+        context_(std::move(context)),
+        tls_(own(OPENSSL(SSL_new)(context_.get()), OPENSSL(SSL_free))) {}
+
+  SSL* tls() const { return tls_.get(); }
 
   void accept() {
     attach();
     OPENSSL(SSL_set_accept_state)(tls_.get());
   }
 
-  void connect(const Endpoint& endpoint, const Connected& done) {
-    require(!endpoint.name.empty() && OPENSSL(SSL_set1_host)(tls_.get(), endpoint.name.c_str()) == 1);
-    const auto [host, port] = split_address(endpoint.address);
+  /// The stream closes itself if that takes longer than `patience`.
+  void connect(EventLoop& loop, const Endpoint& endpoint, Duration patience, const Connected& connected) {
+    endpoint_ = endpoint;
+    if (!endpoint.authority.empty()) aim(tls_.get(), endpoint_);
+    const auto [host, port] = HostAndPort::parse(endpoint.address);
+    const auto pending = std::make_shared<Connected>(connected);
+    const auto done = [this, pending](std::shared_ptr<Stream> stream, std::optional<Error> error) {
+      deadline_.reset();
+      if (*pending) std::exchange(*pending, {})(std::move(stream), std::move(error));
+    };
+    deadline_.emplace(loop).after(patience, [this, done] {
+      const auto self = shared_from_this();
+      close();
+      done(nullptr, Error(Code::unavailable, "cannot connect to {}: no answer", endpoint_.address));
+    });
     const auto fail = [address = endpoint.address, done](error_code error) {
       done(nullptr, Error(Code::unavailable, "cannot connect to {}: {}", address, error.message()));
     };
@@ -78,6 +61,11 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
         if (succeeded > 0) return done(self, {});
         const long verdict = OPENSSL(SSL_get_verify_result)(self->tls_.get());
         if (verdict == X509_V_OK) return fail(asio::error::connection_aborted);
+        if (verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID) {
+          // A daemon that was suspended renews its certificate as it wakes, so this may pass.
+          return done(nullptr, Error(Code::unavailable, "cannot trust {}: {}. Check the clocks of both hosts",
+                                     endpoint.address, OPENSSL(X509_verify_cert_error_string)(verdict)));
+        }
         done(nullptr, Error(Code::unauthenticated, "{} is not this cluster's {}: {}", endpoint.address, endpoint.name,
                             OPENSSL(X509_verify_cert_error_string)(verdict)));
       });
@@ -107,6 +95,11 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
           std::move(done));
   }
 
+  std::string peer() override {
+    error_code gone;
+    return socket_.remote_endpoint(gone).address().to_string();
+  }
+
   /// Frames carry their length, so a cut stream is noticed without TLS's own goodbye.
   void close() override {
     error_code ignored;
@@ -119,6 +112,10 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
     error_code ignored;
     std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
     std::ignore = socket_.set_option(asio::socket_base::keep_alive(true), ignored);
+    // A peer whose host has gone is noticed within a minute, not the usual two hours.
+    for (const auto& [option, value] : {std::pair(TCP_KEEPIDLE, 30), {TCP_KEEPINTVL, 10}, {TCP_KEEPCNT, 3}}) {
+      ::setsockopt(socket_.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
+    }
     std::ignore = socket_.native_non_blocking(true, ignored);
     OPENSSL(SSL_set_fd)(tls_.get(), socket_.native_handle());
   }
@@ -141,31 +138,131 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
   }
 
   Socket socket_;
+  Endpoint endpoint_;
+  std::optional<Timer> deadline_;
+  Context context_;
   std::unique_ptr<SSL, void (*)(SSL*)> tls_;
 };
 
-}  // namespace
-
-void connect_tls(EventLoop& loop, const Endpoint& endpoint, Connected done) {
-  std::make_shared<TlsStream>(Socket(loop.context()), client_context(endpoint.authority))->connect(endpoint, done);
+void dial(EventLoop& loop, const Endpoint& endpoint, Duration patience, const Connected& done) {
+  if (endpoint.authority.empty()) throw Error(Code::invalid, "there is no CA by which to trust {}", endpoint.address);
+  std::make_shared<TlsStream>(Socket(loop.context()), client_context(endpoint.authority))
+      ->connect(loop, endpoint, patience, done);
 }
 
-std::unique_ptr<Listener> Listener::on_tcp(EventLoop& loop, const std::string& address, const KeyPair& keys,
-                                           Accept accept) {
-  const auto context = make_context();
-  require(OPENSSL(SSL_CTX_use_certificate)(context.get(), read_certificate(keys.certificate).get()) == 1 &&
-          OPENSSL(SSL_CTX_use_PrivateKey)(context.get(), read_private_key(keys.private_key).get()) == 1);
-  const auto [host, port] = split_address(address);
+/// Connecting a datagram socket only looks the route up.
+std::optional<asio::ip::address> route_source(EventLoop& loop, const asio::ip::address& target) {
+  asio::basic_datagram_socket<asio::ip::udp, Executor> socket(loop.context());
   error_code error;
-  const auto found = Resolver(loop.context()).resolve(host, std::to_string(port), error);
-  if (error) throw Error(Code::invalid, "cannot listen on {}: {}", address, error.message());
+  std::ignore = socket.connect({target, 9}, error);
+  return error ? std::nullopt : std::optional(socket.local_endpoint().address());
+}
+
+std::string first_interface_address() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) throw_errno("cannot list this host's addresses");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  for (const auto* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const bool usable = (entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP;
+    if (!usable || entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
+    return asio::ip::address_v4(ntohl(reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr))
+        .to_string();
+  }
+  return "127.0.0.1";
+}
+
+/// A name may mean a loopback address here, as a Debian host's own does, and another elsewhere.
+asio::ip::address address_to_bind(EventLoop& loop, const HostAndPort& advertised) {
+  error_code error;
+  const auto numeric = asio::ip::make_address(advertised.host, error);
+  if (error) return advertised.is_loopback() ? asio::ip::address_v4::loopback() : asio::ip::address_v4::any();
+  if (numeric.is_loopback() || route_source(loop, numeric) == numeric) return numeric;
+  return numeric.is_v6() ? asio::ip::address(asio::ip::address_v6::any()) : asio::ip::address_v4::any();
+}
+
+}  // namespace
+
+HostAndPort HostAndPort::parse(const std::string& address, std::optional<std::uint16_t> usual) {
+  const bool bare_ipv6 = !address.starts_with('[') && std::ranges::count(address, ':') > 1;
+  const auto colon = bare_ipv6 || address.ends_with(']') ? std::string::npos : address.rfind(':');
+  auto host = address.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const auto port = colon == std::string::npos ? usual : to_number<std::uint16_t>(address.substr(colon + 1));
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view(".-_:%").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!port || host.empty() || host == "unix" || !std::ranges::all_of(host, is_allowed)) {
+    throw Error(Code::invalid, "'{}' is not an address like host:port.", address);
+  }
+  return {std::move(host), *port};
+}
+
+std::string HostAndPort::str() const {
+  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
+}
+
+bool HostAndPort::is_loopback() const {
+  error_code not_numeric;
+  return asio::ip::make_address(host, not_numeric).is_loopback() || to_lower(host) == "localhost";
+}
+
+void connect_tls(EventLoop& loop, const Endpoint& endpoint, const Connected& done) {
+  dial(loop, endpoint, connect_deadline, done);
+}
+
+void probe(EventLoop& loop, const Endpoint& endpoint, std::function<void(std::optional<Error>)> done) {
+  try {
+    dial(loop, endpoint, probe_deadline, [done](const auto&, std::optional<Error> error) { done(std::move(error)); });
+  } catch (const Error& error) {
+    loop.post([done = std::move(done), error] { done(error); });
+  }
+}
+
+std::string fetch_authority(EventLoop& loop, const std::string& address, const std::string& pin) {
+  const auto stream = std::make_shared<TlsStream>(Socket(loop.context()), client_context(""));
+  OPENSSL(SSL_ctrl)(stream->tls(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+                    const_cast<char*>(authority_request));
+  bool ended = false;
+  stream->connect(loop, {address}, connect_deadline, [&ended](const auto&, const std::optional<Error>& error) {
+    if (error) throw Error(*error);
+    ended = true;
+  });
+  loop.run_until([&] { return ended; });
+  const auto* chain = reinterpret_cast<const OPENSSL_STACK*>(OPENSSL(SSL_get_peer_cert_chain)(stream->tls()));
+  for (int at = 0; at < OPENSSL(OPENSSL_sk_num)(chain); ++at) {
+    auto certificate = pem_of(static_cast<X509*>(OPENSSL(OPENSSL_sk_value)(chain, at)));
+    if (pin_of(certificate) == pin) return certificate;
+  }
+  throw Error(Code::unauthenticated,
+              "{} is not the cluster that this line is for: its CA does not match. Nothing was sent to it. Check the "
+              "address, and that the whole line was copied.",
+              address);
+}
+
+std::string own_address_towards(EventLoop& loop, const std::string& address) {
+  if (address.empty()) {
+    const auto source =
+        route_source(loop, asio::ip::make_address("198.51.100.1"));  // Reserved, so by the default route.
+    return source ? source->to_string() : first_interface_address();
+  }
+  error_code error;
+  for (const auto& found : Resolver(loop.context()).resolve(HostAndPort::parse(address).host, "", error)) {
+    if (const auto source = route_source(loop, found.endpoint().address())) return source->to_string();
+  }
+  throw Error(Code::unavailable, "this host has no route to {}", address);
+}
+
+std::unique_ptr<Listener> Listener::on_tcp(EventLoop& loop, const std::string& address, const ServerKeys& keys,
+                                           Accept accept) {
+  const auto advertised = HostAndPort::parse(address);
   auto listener = std::make_unique<Acceptor<Tcp>>(
-      loop, found.begin()->endpoint(), address, [context, accept = std::move(accept)](Socket socket) {
-        const auto stream = std::make_shared<TlsStream>(std::move(socket), context);
+      loop, Tcp::endpoint(address_to_bind(loop, advertised), advertised.port), address,
+      [&keys, accept = std::move(accept)](Socket socket) {
+        const auto stream = std::make_shared<TlsStream>(std::move(socket), keys.context());
         stream->accept();
         accept(stream);
       });
-  listener->set_address(fmt::format("{}:{}", address.substr(0, address.rfind(':')), listener->endpoint().port()));
+  listener->set_address(HostAndPort{advertised.host, listener->endpoint().port()}.str());
   return listener;
 }
 

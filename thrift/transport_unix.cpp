@@ -142,8 +142,13 @@ std::shared_ptr<Stream> connect_unix(EventLoop& loop, const std::string& path) {
 
 void connect(EventLoop& loop, const Endpoint& endpoint, Connected done) {
   try {
-    if (!endpoint.address.starts_with(unix_scheme)) return connect_tls(loop, endpoint, done);
-    loop.post([done, stream = connect_unix(loop, endpoint.address.substr(unix_scheme.size()))] { done(stream, {}); });
+    const bool local = endpoint.address.starts_with(unix_scheme);
+    if (!local && endpoint.via.empty()) return connect_tls(loop, endpoint, done);
+    const auto stream = connect_unix(loop, (local ? endpoint.address : endpoint.via).substr(unix_scheme.size()));
+    if (local) return loop.post([done, stream] { done(stream, {}); });
+    // A new socket takes one short line whole. If it has closed already, so will the first read find it.
+    const auto line = std::make_shared<std::string>(fmt::format("{} {}\n", endpoint.name, endpoint.address));
+    stream->write_some(*line, -1, [done, stream, line](std::size_t) { done(stream, {}); });
   } catch (const Error& error) {
     const bool lasting = error.code() == Code::denied || error.code() == Code::invalid;
     loop.post([done, error = Error(lasting ? error.code() : Code::unavailable, "{}", error.what())] {

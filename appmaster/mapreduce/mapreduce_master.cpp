@@ -38,7 +38,7 @@ class MapReduceMaster final : public sdk::Master, private Driver {
     }
     if (registration.attempt > 1) remove_quietly(&WorkFolder::remove_attempts);
     spec_ = job_.task;
-    spec_.environment = inherited_environment();
+    spec_.environment.merge(inherited_environment());
     spec_.files = registration.files;
     std::erase_if(spec_.files, [](const auto& file) { return file.name == description_file; });
     core_.emplace(job_, ApplicationId::parse(registration.application_id), registration.attempt,
@@ -101,6 +101,7 @@ class MapReduceMaster final : public sdk::Master, private Driver {
 
   void ask(Kind kind, int count, const std::map<std::string, int>& hosts) override {
     const auto size = size_of(kind);
+    if (core_ && kind == Kind::map) need_nodes(core_->nodes_with_output());
     // A container of maps can be given back after any of them, so it may borrow room that is held for another.
     Master::ask(priority_of(kind), size, count, sdk::AskOptions{.revocable = kind == Kind::map});
     for (const auto& [host, maps] : hosts) Master::ask(priority_of(kind), size, std::min(maps, count), host);

@@ -1,112 +1,178 @@
+// `heddle resourcemanager` and `heddle nodemanager`: one daemon, in this process.
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <csignal>
 
 #include "client/cli.h"
 #include "client/cluster_directory.h"
 #include "client/exit_codes.h"
+#include "common/gpus.h"
 #include "common/log.h"
 #include "common/machine.h"
+#include "common/process.h"
 #include "common/text.h"
+#include "nodemanager/node_certificate.h"
 #include "nodemanager/node_manager.h"
+#include "nodemanager/user_folders.h"
 #include "resourcemanager/resource_manager.h"
+#include "thrift/profile.h"
 
 namespace heddle::client {
 namespace {
 
-struct DaemonCommand {
-  std::string directory;
-  std::string name;
-  /// Log to the daemon's folder, and close descriptor 3 once listening, after writing why not if it cannot.
-  bool background = false;
-};
-
 constexpr int ready_fd = 3;
 const std::string loopback = "127.0.0.1";
 
-/// What the two daemons share: the claim on their folder, their log, and telling `cluster up` how the start went.
-template <class Serve>
-int run_daemon(const DaemonCommand& command, const std::string& name, Serve serve) {
-  Fd ready(command.background ? ready_fd : -1);
-  try {
-    const auto directory = ClusterDirectory::open(command.directory);
-    if (!path_exists(directory.folder_of(name))) {
-      throw Error(Code::not_found, "{} has no daemon named {}. `heddle cluster up --nodes N` makes them.",
-                  directory.path(), name);
-    }
-    const auto claim = directory.claim(name);
-    log::start(name, command.background ? directory.log_of(name) : "");
-    raise_descriptor_limit();
-    EventLoop loop;
-    serve(directory, loop, [&] {
-      if (ready) write_all(ready.get(), "\n", "a pipe");
-      ready.reset();
-    });
-    log::info("stopped");
-    return exit_success;
-  } catch (const std::exception& exception) {
-    if (ready) write_all(ready.get(), exception.what(), "a pipe");
-    throw;
+/// As sd_notify(3) describes it: one datagram to $NOTIFY_SOCKET, where "@" starts an abstract name.
+void tell_systemd(std::string_view state) {
+  const auto path = environment_variable("NOTIFY_SOCKET");
+  sockaddr_un address{AF_UNIX};
+  if (path.empty() || path.size() >= sizeof address.sun_path) return;
+  path.copy(address.sun_path, path.size());
+  if (path.starts_with('@')) address.sun_path[0] = '\0';
+  const Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (::sendto(socket.get(), state.data(), state.size(), MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&address),
+               offsetof(sockaddr_un, sun_path) + path.size()) < 0) {
+    log::warning("{}", system_error(errno, "cannot notify systemd").what());
   }
 }
 
-int run_resourcemanager(const DaemonCommand& command) {
-  const std::string name = rpc::resourcemanager_name;
-  return run_daemon(command, name, [&](const ClusterDirectory& directory, EventLoop& loop, auto say_ready) {
-    // After a crash it takes its old port, where the nodes are still calling.
-    const auto address = path_exists(directory.address_file()) ? read_file(directory.address_file()) : loopback + ":0";
-    rm::Options options{directory.config(), directory.folder_of(name), directory.socket(), true, directory.secret()};
-    options.tcp = {address, directory.keys_of(name), directory.authority_file()};
-    const rm::ResourceManager resourcemanager(loop, std::move(options));
-    write_file(directory.address_file(), resourcemanager.tcp_address());
-    const SignalWatch signals(loop, {SIGTERM, SIGINT}, [&](int) { loop.stop(); });
-    log::info("listening on {}", resourcemanager.tcp_address());
-    say_ready();
-    loop.run();
-  });
+/// What the two daemons share: the claim on their folder, their log, signals, and saying how the start went.
+class Daemon {
+ public:
+  /// In the `background` it logs to its folder, and closes descriptor 3 once ready, after writing why not if it is not.
+  explicit Daemon(bool background) : ready_(background ? ready_fd : -1) {}
+
+  template <class Serve>
+  int run(const std::string& folder, std::string name, Serve serve) {
+    try {
+      const auto directory = ClusterDirectory::open(folder);
+      const auto daemons = directory.daemons();
+      if (name.empty() && directory.nodes().size() == 1) name = directory.nodes().front();
+      if (std::ranges::count(daemons, name) == 0) {
+        throw Error(Code::not_found, "{} has no daemon named '{}'. It has: {}.", directory.path(), name,
+                    join(daemons, ", "));
+      }
+      ::umask(077);
+      const auto claim = directory.claim(name);
+      log::start(name, ready_ ? directory.log_of(name) : "");
+      log::info("Heddle {} is starting, as process {}, in {}", HEDDLE_VERSION, ::getpid(), directory.path());
+      raise_descriptor_limit();
+      const SignalWatch signals(loop, {SIGTERM, SIGINT}, [this](int signal) {
+        if (std::exchange(stopping_, true)) return;
+        log::info("stopping, on SIG{}", ::sigabbrev_np(signal));
+        tell_systemd("STOPPING=1");
+        stop();
+      });
+      serve(directory, name);
+    } catch (const Interrupted&) {
+      log::info("it had not joined yet");
+    } catch (const std::exception& exception) {
+      log::warning("cannot go on: {}", exception.what());
+      if (ready_) write_all(ready_.get(), exception.what(), "a pipe");
+      throw;
+    }
+    log::info("stopped");
+    return exit_success;
+  }
+
+  void say_ready() {
+    tell_systemd("READY=1");
+    std::ignore = ready_ && ::write(ready_.get(), "\n", 1) < 0;  // Its starter may have stopped waiting.
+    ready_.reset();
+  }
+
+  EventLoop loop;
+  std::function<void()> stop = [] { throw Interrupted{exit_success}; };
+
+ private:
+  Fd ready_;
+  bool stopping_ = false;
+};
+
+void serve_as_manager(Daemon& daemon, const ClusterDirectory& directory) {
+  // After a crash it takes its old port, where the nodes are still calling.
+  const auto address = path_exists(directory.address_file()) ? directory.manager().address : loopback + ":0";
+  rm::Options options{directory.config(), directory.folder_of(rpc::resourcemanager_name),
+                      rpc::socket_in(directory.path()), true, directory.secret()};
+  options.tcp = {address, directory.authority(), directory.authority_file()};
+  const rm::ResourceManager resourcemanager(daemon.loop, std::move(options));
+  if (const auto& taken = resourcemanager.tcp_address(); taken != address) {
+    directory.spans_hosts() ? directory.point_to(taken) : write_file(directory.address_file(), taken);
+  }
+  log::info("listening on {}", resourcemanager.tcp_address());
+  daemon.stop = [&] { daemon.loop.stop(); };
+  daemon.say_ready();
+  daemon.loop.run();
 }
 
-int run_nodemanager(const DaemonCommand& command) {
-  const auto& name = command.name;
-  return run_daemon(command, name, [&](const ClusterDirectory& directory, EventLoop& loop, auto say_ready) {
-    const auto folder = directory.folder_of(name);
-    nm::Options options{name, directory.size_of(name).value_or(machine_resources()), directory.config(), folder,
-                        folder + "/logs"};
-    make_directory(options.log_directory);
-    options.resourcemanager = {std::string(trim(read_file(directory.address_file()))), rpc::resourcemanager_name,
-                               directory.authority_file()};
-    options.token = directory.token_of(name);
-    options.resourcemanager_for_masters = directory.local_address();
-    options.tcp = {loopback, directory.keys_of(name)};
-    options.on_joined = say_ready;
-    options.traits = directory.config().nodes.traits_of(name);
-    nm::NodeManager nodemanager(loop, std::move(options));
-    const SignalWatch signals(loop, {SIGTERM, SIGINT}, [&](int) { nodemanager.shut_down([&] { loop.stop(); }); });
-    loop.run();
-  });
+/// A twentieth of the memory is left to the host's other processes.
+Resources capacity_of(const NodeSettings& own, const Config::Nodes& all) {
+  const auto machine = machine_resources();
+  return {own.millicores.value_or(all.millicores.value_or(machine.millicores)),
+          own.memory.value_or(all.memory.value_or(machine.memory / 20 * 19 / mib * mib))};
+}
+
+void serve_as_node(Daemon& daemon, const ClusterDirectory& directory, const std::string& name) {
+  const auto settings = directory.settings_of(name);
+  const auto manager = directory.manager();
+  const auto token = directory.token_of(name);
+  const nm::NodeCertificate certificate(daemon.loop, manager, token);
+  const auto config =
+      directory.has_manager() ? directory.config() : Config::parse(certificate.config(), "the cluster's configuration");
+
+  const auto folder = directory.folder_of(name);
+  nm::Options options{name, capacity_of(settings, config.nodes), config, folder, folder + "/logs", manager, token};
+  make_directory(options.log_directory);
+  if (directory.has_manager() && (::geteuid() != 0 || !nm::shuts_users_out(directory.path()))) {
+    options.local_resourcemanager = rm::local_address(directory.path());
+  }
+  const auto host =
+      settings.address.empty() ? rpc::own_address_towards(daemon.loop, manager.address) : settings.address;
+  options.tcp = {{host, static_cast<std::uint16_t>(settings.port)}, &certificate.keys()};
+  options.on_joined = [&] { daemon.say_ready(); };
+  options.on_refused = [](const Error& refusal) { throw Error(refusal); };
+  const auto neighbours = directory.nodes();
+  options.traits = with_detected_gpus(config.nodes.traits_of(name),
+                                      static_cast<int>(std::ranges::find(neighbours, name) - neighbours.begin()),
+                                      static_cast<int>(neighbours.size()));
+  nm::NodeManager nodemanager(daemon.loop, std::move(options));
+  daemon.stop = [&] { nodemanager.shut_down([&] { daemon.loop.stop(); }); };
+  daemon.loop.run();
 }
 
 }  // namespace
 
 void add_daemon_commands(Cli& cli) {
-  auto& state = cli.root().keep<DaemonCommand>();
-  const auto add = [&](Options parent, const char* name, const char* help, const char* example,
-                       int (*action)(const DaemonCommand&)) {
-    return parent
-        .command(name, help, example,
-                 [&cli, &state, action] {
-                   if (state.directory.empty()) state.directory = cli.cluster();
-                   if (state.directory.empty())
-                     throw Error(Code::invalid, "name the cluster's folder with --dir DIR, or set HEDDLE_CLUSTER.");
-                   return action(state);
-                 })
-        .text("--dir,--cluster", state.directory, "DIR", "The cluster's folder (default: $HEDDLE_CLUSTER)");
+  auto& background = cli.root().keep<bool>();
+  auto& node = cli.root().keep<std::string>();
+  const auto manager = [&] {
+    Daemon daemon(background);
+    return daemon.run(cli.daemons_folder(), rpc::resourcemanager_name,
+                      [&](const auto& directory, const auto&) { serve_as_manager(daemon, directory); });
   };
-  add(cli.root(), "resourcemanager", "Run a cluster's ResourceManager in the foreground",
-      "heddle resourcemanager --dir ~/cluster", run_resourcemanager)
-      .flag("--background", state.background, "");
-  add(cli.root(), "nodemanager", "Run one of its NodeManagers in the foreground",
-      "heddle nodemanager --dir ~/cluster --name node-1", run_nodemanager)
-      .text("--name", state.name, "NAME", "Which node")
-      .flag("--background", state.background, "");
+  const auto worker = [&] {
+    Daemon daemon(background);
+    return daemon.run(cli.daemons_folder(), node, [&](const ClusterDirectory& directory, const std::string& name) {
+      try {
+        serve_as_node(daemon, directory, name);
+      } catch (const Error& error) {
+        if (error.code() == Code::stale) directory.retire(name);
+        throw;
+      }
+    });
+  };
+  cli.daemon_command(cli.root(), "resourcemanager", "Run a cluster's ResourceManager in the foreground",
+                     "heddle resourcemanager --dir ~/cluster", manager)
+      .flag("--background", background, "");
+  cli.daemon_command(cli.root(), "nodemanager", "Run one of its NodeManagers in the foreground",
+                     "heddle nodemanager --dir ~/cluster --name node-1", worker)
+      .text("--name", node, "NAME", "Which node, if the folder has several")
+      .flag("--background", background, "");
 }
 
 }  // namespace heddle::client

@@ -24,7 +24,7 @@ void add_job_options(Cli& cli, Options& command, MapReduceCommand& job) {
       .flag("--overwrite", job.overwrite, "Replace the output, once the job has succeeded")
       .flag("--dry-run", job.dry_run, "Print the plan, and run nothing")
       .text("--replay", job.replay, "TASK", "Run one failed task here");
-  cli.add_submit_options(command);
+  cli.add_submit_options(command, false);
 }
 
 int run_job(const Cli& cli, JobLine& line) {

@@ -13,6 +13,7 @@
 #include "common/machine.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "thrift/profile.h"
 
 namespace heddle::client {
 namespace {
@@ -32,10 +33,7 @@ namespace methods = wire::client_protocol;
 using Rows = std::vector<std::vector<std::string>>;
 
 std::unique_ptr<Cluster> connect(const QueueCommand& command) {
-  if (!command.cluster.empty()) return Cluster::in_directory(command.cluster);
-  throw Error(
-      Code::invalid,
-      "this needs a running cluster. Give --cluster DIR or set HEDDLE_CLUSTER; `heddle cluster up` starts one.");
+  return Cluster::in_directory(command.cluster.empty() ? throw rpc::no_cluster() : command.cluster);
 }
 
 /// With no cluster, the one queue that an embedded cluster would have.

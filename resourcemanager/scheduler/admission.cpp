@@ -136,9 +136,13 @@ void Scheduler::admit() {
       dequeue(application);
       application.admission = Admission::admitted;
       enqueue(application);
-      Demand& demand = add_demand(application, 0, nodes_.shape(application.master_size, "", false));
-      demand.is_master = true;
-      set_count(demand, 1);
+      if (application.external_master) {
+        decisions_.let_in.push_back(&application);
+      } else {
+        Demand& demand = add_demand(application, 0, nodes_.shape(application.master_size, "", false));
+        demand.is_master = true;
+        set_count(demand, 1);
+      }
       tree_.rerank(application);
       if (!user->waiting.empty()) turns.insert(turn_of(user));
     }
@@ -149,10 +153,10 @@ void Scheduler::admit() {
 bool Scheduler::leaves_room_for_containers(const Application& starting, const Node& host) const {
   const Vector before = host.capacity - host.masters;
   const Vector after = left_of(before, starting.master_size);
-  const auto fits_somewhere = [&](const Shape& shape, std::int64_t count) {
+  const auto fits_somewhere = [&](const Shape& shape, std::int64_t count, bool own) {
     if (host.has(shape.label)) count -= shape.size.times_in(after);
     for (auto node = nodes_.nodes().begin(); count > 0 && node != nodes_.nodes().end(); ++node) {
-      if (*node == nullptr || *node == &host || !(*node)->has(shape.label)) continue;
+      if (*node == nullptr || *node == &host || !(*node)->takes(shape.label, own ? user_of(starting).name : (*node)->only_user)) continue;
       count -= shape.size.times_in((*node)->capacity - (*node)->masters);
     }
     return count <= 0;
@@ -160,10 +164,10 @@ bool Scheduler::leaves_room_for_containers(const Application& starting, const No
   for (const auto& [need, applications] : declared_) {
     const auto& [shape, count] = need;
     const bool loses = host.has(shape->label) && shape->size.times_in(after) < shape->size.times_in(before);
-    if (loses && !fits_somewhere(*shape, count)) return false;
+    if (loses && !fits_somewhere(*shape, count, false)) return false;
   }
   return std::ranges::all_of(starting.declared,
-                             [&](const Shape* shape) { return fits_somewhere(*shape, starting.gang_size); });
+                             [&](const Shape* shape) { return fits_somewhere(*shape, starting.gang_size, true); });
 }
 
 }  // namespace heddle::scheduler

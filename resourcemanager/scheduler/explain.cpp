@@ -47,20 +47,20 @@ void divide(std::int64_t available, int r, const std::vector<QueueStatus*>& chil
 
 std::optional<std::string> Scheduler::refusal(const ApplicationSpec& spec) const {
   const auto& queue = *tree_.named(spec.queue).config;
-  if (auto reason = refusal(queue, spec.master_size, "", 1, std::nullopt)) return reason;
+  if (auto reason = refusal(queue, spec.user, spec.master_size, "", 1, std::nullopt)) return reason;
   for (const auto& size : spec.container_sizes) {
     const auto count = std::max(spec.gang_size, 1);
-    if (auto reason = refusal(queue, size, spec.container_label, count, std::nullopt)) return reason;
-    if (auto reason = refusal(queue, size, spec.container_label, count, spec.master_size)) return reason;
+    if (auto reason = refusal(queue, spec.user, size, spec.container_label, count, std::nullopt)) return reason;
+    if (auto reason = refusal(queue, spec.user, size, spec.container_label, count, spec.master_size)) return reason;
   }
   return std::nullopt;
 }
 
 std::optional<std::string> Scheduler::refusal(const Application& application, const Ask& ask) const {
-  return refusal(*queue_of(application).config, ask.size, ask.label, ask.gang ? ask.count : 1, std::nullopt);
+  return refusal(*queue_of(application).config, user_of(application).name, ask.size, ask.label, ask.gang ? ask.count : 1, std::nullopt);
 }
 
-std::optional<std::string> Scheduler::refusal(const QueueConfig& queue, const Resources& size, const std::string& label,
+std::optional<std::string> Scheduler::refusal(const QueueConfig& queue, const std::string& user, const Resources& size, const std::string& label,
                                               std::int64_t count, const std::optional<Resources>& master) const {
   for (const auto& [name, amount] : size.named) {
     if (names_.find(name) >= 2) continue;
@@ -78,12 +78,15 @@ std::optional<std::string> Scheduler::refusal(const QueueConfig& queue, const Re
   std::int64_t slots = 0;
   std::int64_t lost_to_master = master ? unlimited : 0;
   const Vector* nearest = nullptr;
+  bool usable = seen_kinds_.empty();
   const auto misfit = [&](const Vector& capacity) {
     return std::pair((one.kinds() & ~capacity.kinds()) != 0, dominant_share(one, capacity));
   };
   for (const auto& [kind, nodes] : seen_kinds_) {
-    const auto& [capacity, labels] = kind;
+    const auto& [capacity, labels, only_user] = kind;
     total += capacity * nodes;
+    if (!only_user.empty() && only_user != user) continue;
+    usable = true;
     const bool labelled = has_label(labels, label);
     const auto here = labelled ? one.times_in(capacity) : 0;
     slots += here * nodes;
@@ -92,9 +95,12 @@ std::optional<std::string> Scheduler::refusal(const QueueConfig& queue, const Re
     }
     if (labelled && (nearest == nullptr || misfit(capacity) < misfit(*nearest))) nearest = &capacity;
   }
+  if (!usable) {
+    return fmt::format("no node can run {}'s containers: a node that was started without root runs only its own user's. Have one started as root, or as {}.", user, user);
+  }
   if (!seen_kinds_.empty() && nearest == nullptr) {
     std::vector<std::string> labels;
-    for (const auto& [kind, nodes] : seen_kinds_) labels.insert(labels.end(), kind.second.begin(), kind.second.end());
+    for (const auto& [kind, nodes] : seen_kinds_) labels.insert(labels.end(), std::get<1>(kind).begin(), std::get<1>(kind).end());
     return fmt::format("no node has the label '{}'.{}", label, suggest(label, labels));
   }
   if (nearest != nullptr && slots - lost_to_master < count) {
@@ -189,7 +195,7 @@ Wait Scheduler::explain(const Demand& demand, bool thorough) const {
       return -dominant_share(left_of(size, node.free), size) * 2 + static_cast<int>(size.fits_in(node.free));
     };
     for (const Node* node : nodes_.nodes()) {
-      if (node == nullptr || !node->has(demand.shape->label) || !size.fits_in(node->capacity)) continue;
+      if (node == nullptr || !node->takes(demand.shape->label, user_of(application).name) || !size.fits_in(node->capacity)) continue;
       slots += size.times_in(node->capacity);
       if (roomiest == nullptr || nearness(*node) > nearness(*roomiest)) roomiest = node;
     }
@@ -198,7 +204,7 @@ Wait Scheduler::explain(const Demand& demand, bool thorough) const {
   if (demand.is_master && size.fits_in(roomiest->free)) {
     for (const Shape* shape : application.declared) {
       const auto fits = [&](const Node* node) {
-        return node != nullptr && node->has(shape->label) && shape->size.fits_in(node->capacity);
+        return node != nullptr && node->takes(shape->label, user_of(application).name) && shape->size.fits_in(node->capacity);
       };
       if (std::ranges::none_of(nodes_.nodes(), fits)) return {Reason::no_node_fits};
     }
@@ -255,8 +261,8 @@ Vector Scheduler::limit(const Application& application) const {
 std::int64_t Scheduler::memory_per_core() const {
   std::optional<std::int64_t> least;
   for (const auto& [kind, nodes] : seen_kinds_) {
-    const auto cores = kind.first[0] / 1000;
-    const auto memory = kind.first[1];
+    const auto cores = std::get<0>(kind)[0] / 1000;
+    const auto memory = std::get<0>(kind)[1];
     const auto for_masters = scale(memory, std::min(policy_.master_share, whole / 2), whole);
     const auto for_tasks = memory - std::max(for_masters, least_master_room);
     if (cores > 0 && for_tasks > 0) least = std::min(least.value_or(for_tasks), for_tasks / cores);

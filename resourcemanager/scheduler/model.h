@@ -97,12 +97,19 @@ struct Node {
   Vector masters;  ///< Running or held.
   std::string name;
   std::vector<std::string> labels;
+  std::string only_user;  ///< Empty if it runs every user's containers.
+  /// A closed node takes no containers, and its `capacity` is only what is still in use.
+  bool closed = false;
+  Vector open_capacity;
   Place* host = nullptr;
   Place* rack = nullptr;
   std::int64_t stalls = 0;  ///< Holds that gave up on it.
   std::uint64_t searched = 0;
 
   bool has(const std::string& label) const { return label.empty() || std::ranges::count(labels, label) > 0; }
+  bool takes(const std::string& label, const std::string& user) const {
+    return !closed && has(label) && (only_user.empty() || only_user == user);
+  }
   /// The resources that it will be short of, even once its victims have left.
   Kinds shortage() const { return (used - leaving + held).above(capacity); }
 };
@@ -260,6 +267,7 @@ struct Application : Member {
   enum class Admission : std::uint8_t { none, waiting, admitted } admission = Admission::none;
   Container* master = nullptr;
   Vector master_size;
+  bool external_master = false;
   std::vector<Shape*> declared;
   std::int32_t gang_size = 1;
 };

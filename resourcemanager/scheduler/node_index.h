@@ -18,6 +18,10 @@ class NodeIndex {
   Node& add(const std::string& name, const std::string& host, const std::string& rack,
             const std::vector<std::string>& labels, const Vector& capacity);
   void remove(Node& node);
+  void resize(Node& node, const Vector& capacity) {
+    capacity_ += capacity - std::exchange(node.capacity, capacity);
+    touch(node);
+  }
   /// By slot, with gaps.
   const std::vector<Node*>& nodes() const { return nodes_; }
   std::size_t size() const { return pool_.size(); }

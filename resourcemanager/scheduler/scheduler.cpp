@@ -49,25 +49,43 @@ void Scheduler::set_policy(Policy policy) {
 
 Node& Scheduler::add_node(const NodeSpec& spec) {
   const auto capacity = names_.learn(spec.capacity);
-  auto& kind = seen_[spec.name];
-  if (kind != nullptr && --seen_kinds_.at(*kind) == 0) seen_kinds_.erase(seen_kinds_.find(*kind));
-  const auto entry = seen_kinds_.try_emplace({capacity, spec.labels}, 0).first;
+  forget_node(spec.name);
+  const auto entry = seen_kinds_.try_emplace({capacity, spec.labels, spec.only_user}, 0).first;
   ++entry->second;
-  kind = &entry->first;
+  seen_[spec.name] = &entry->first;
   Node& node = nodes_.add(spec.name, spec.host, spec.rack, spec.labels, capacity);
+  node.only_user = spec.only_user;
+  node.open_capacity = capacity;
   note_gain(node);
   ++era_;
   return node;
 }
 
-void Scheduler::remove_node(Node& node) {
-  while (!node.containers.empty()) {
-    HEDDLE_CHECK(node.containers.back()->state == State::held);
-    drop_claim(*node.containers.back()->claim);
+void Scheduler::forget_node(const std::string& name) {
+  const auto seen = seen_.extract(name);
+  if (seen && --seen_kinds_.at(*seen.mapped()) == 0) seen_kinds_.erase(seen_kinds_.find(*seen.mapped()));
+}
+
+void Scheduler::drop_holds(Node& node) {
+  const auto is_held = [](const Container* container) { return container->state == State::held; };
+  for (auto held = node.containers.end(); (held = std::ranges::find_if(node.containers, is_held)) != node.containers.end();) {
+    drop_claim(*(*held)->claim);
   }
-  nodes_.remove(node);
   ++era_;
   unpark_ = true;
+}
+
+void Scheduler::remove_node(Node& node) {
+  drop_holds(node);
+  HEDDLE_CHECK(node.containers.empty());
+  nodes_.remove(node);
+}
+
+void Scheduler::set_open(Node& node, bool open) {
+  if (std::exchange(node.closed, !open) == !open) return;
+  drop_holds(node);
+  nodes_.resize(node, open ? node.open_capacity : node.used);
+  if (open) note_gain(node);
 }
 
 void Scheduler::note_gain(Node& node) {
@@ -95,6 +113,7 @@ Application& Scheduler::add_application(const ApplicationSpec& spec) {
   application.priority = spec.priority;
   lowest_priority_ = std::min(lowest_priority_, spec.priority);
   application.master_size = master_size;
+  application.external_master = spec.external_master;
   application.gang_size = std::max(spec.gang_size, 1);
   for (const auto& size : spec.container_sizes) {
     ++application.declared.emplace_back(&nodes_.shape(names_.to_vector(size), spec.container_label, false))->users;
@@ -310,7 +329,9 @@ void Scheduler::release(Container& container) {
   if (container.state == State::running) ++era_;
   note_gain(*container.node);
   const bool is_master = container.is_master;
+  Node& node = *container.node;
   remove_container(container);
+  if (node.closed) nodes_.resize(node, node.used);
   if (is_master) {
     application.master = nullptr;
     end_admission(application);
@@ -335,6 +356,7 @@ void Scheduler::fire_timers() {
 const Decisions& Scheduler::schedule(TimePoint now) {
   now_ = now;
   steps_ = 0;
+  decisions_.let_in.clear();
   decisions_.grants.clear();
   decisions_.yields.clear();
   decisions_.kills.clear();

@@ -24,6 +24,7 @@ struct NodeSpec {
   std::string rack;
   Resources capacity;
   std::vector<std::string> labels;
+  std::string only_user;
 };
 
 struct ApplicationSpec {
@@ -36,6 +37,7 @@ struct ApplicationSpec {
   std::vector<Resources> container_sizes;
   std::string container_label;
   std::int32_t gang_size = 1;
+  bool external_master = false;  ///< Being let in is all that it needs.
 };
 
 /// As in master.thrift: absolute, and the total has no place.
@@ -57,6 +59,7 @@ struct Grant {
 };
 
 struct Decisions {
+  std::vector<Application*> let_in;  ///< Only those with an external master.
   std::vector<Grant> grants;
   std::vector<Container*> yields;
   std::vector<Container*> kills;
@@ -113,6 +116,10 @@ class Scheduler {
   Node& add_node(const NodeSpec& spec);
   /// Release its containers first.
   void remove_node(Node& node);
+  /// A closed node keeps its containers, and gets no more.
+  void set_open(Node& node, bool open);
+  /// It will not be back, so requests that only it could fit are refused.
+  void forget_node(const std::string& name);
 
   Application& add_application(const ApplicationSpec& spec);
   /// Release its containers first.
@@ -148,8 +155,8 @@ class Scheduler {
 
  private:
   using State = Container::State;
-  /// Nodes with the same capacity and labels.
-  using NodeKind = std::pair<Vector, std::vector<std::string>>;
+  /// Nodes with the same capacity, labels and only user.
+  using NodeKind = std::tuple<Vector, std::vector<std::string>, std::string>;
   class VictimSearch;
 
   // scheduler.cpp
@@ -162,6 +169,7 @@ class Scheduler {
   void account(Container& container, std::int64_t sign);
   static void link(Container& container, bool as_newest);
   static void unlink(Container& container);
+  void drop_holds(Node& node);
   void note_gain(Node& node);
   void follow_capacity();
   void fire_timers();
@@ -222,7 +230,7 @@ class Scheduler {
   void enforce(Claim& claim);
 
   // explain.cpp
-  std::optional<std::string> refusal(const QueueConfig& queue, const Resources& size, const std::string& label,
+  std::optional<std::string> refusal(const QueueConfig& queue, const std::string& user, const Resources& size, const std::string& label,
                                      std::int64_t count, const std::optional<Resources>& master) const;
   Wait explain(const Demand& demand, bool thorough) const;
 

@@ -16,6 +16,15 @@ struct Snapshot {
   /// Higher than that of every ResourceManager that loaded this state before.
   std::int64_t epoch = 1;
   std::map<std::string, std::string> values;
+
+  /// The values whose keys start with `prefix`, by the rest of their keys.
+  std::map<std::string, std::string_view> beneath(const std::string& prefix) const {
+    std::map<std::string, std::string_view> found;
+    for (auto entry = values.lower_bound(prefix); entry != values.end() && entry->first.starts_with(prefix); ++entry) {
+      found.emplace_hint(found.end(), entry->first.substr(prefix.size()), entry->second);
+    }
+    return found;
+  }
 };
 
 class Store {

@@ -76,7 +76,7 @@ def test_down_ends_every_process_and_up_takes_the_job_up_again(cluster, gate):
 
 def test_keys_and_tokens_are_private(cluster):
     secrets = [path for name in ("key.pem", "ca.key", "secret", "token") for path in cluster.folder.rglob(name)]
-    assert len(secrets) == 9
+    assert len(secrets) == 5
     assert {stat.S_IMODE(path.stat().st_mode) for path in secrets} == {0o600}
 
 

@@ -98,16 +98,23 @@ def cluster(start_cluster):
     return start_cluster("--nodes", 2, "--cpus", 1)
 
 
+def sockets_of(cluster, daemon):
+    """Without the tunnels, which only lead to other listeners."""
+    folder = cluster.folder
+    paths = [
+        *folder.glob(f"{daemon}.socket"),
+        *folder.glob(f"{daemon}/*.socket"),
+        *folder.glob(f"{daemon}/shared/*.socket"),
+    ]
+    return [path for path in paths if path.stem in (daemon, "node", "shuffle")]
+
+
 @pytest.fixture
 def listeners(cluster):
     found = [
         Listener(name, address, cluster.folder / "ca.pem")
         for name, pid in cluster.daemons().items()
-        for address in (
-            *tcp_listeners_of(pid),
-            *cluster.folder.glob(f"{name}.socket"),
-            *cluster.folder.glob(f"{name}/*.socket"),
-        )
+        for address in (*tcp_listeners_of(pid), *sockets_of(cluster, name))
     ]
     assert len(found) == 2 + 2 * 4
     return found

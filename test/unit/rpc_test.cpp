@@ -24,6 +24,8 @@ const std::string key = "a key";
 struct Fixture {
   Fixture() {
     write_file(folder / "ca.pem", authority.certificate);
+    const auto private_key = make_private_key();
+    keys.set({certify(authority, "node-1", public_key_of(private_key), 1h), private_key}, authority.certificate);
     start();
   }
 
@@ -42,7 +44,7 @@ struct Fixture {
     server->on(open_shuffle_file, {Role::container},
                [](auto& call) { call.reply({}, {"", File(call.request.name, O_RDONLY).release()}); });
     local = {server->listen_unix(folder / "socket")};
-    remote = {server->listen_tcp(remote.address, issue_certificate(authority, "node-1")), "node-1", folder / "ca.pem"};
+    remote = {server->listen_tcp(remote.address, keys), "node-1", folder / "ca.pem"};
   }
 
   static wire::MasterCall say(const std::string& body, const std::string& method = "") {
@@ -72,6 +74,7 @@ struct Fixture {
   test::TemporaryFolder folder;
   EventLoop loop;
   KeyPair authority = make_authority();
+  ServerKeys keys;
   std::optional<Server> server;
   std::vector<Reply<wire::WaitingCalls>> parked;
   Endpoint local;

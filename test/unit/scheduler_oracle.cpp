@@ -156,6 +156,7 @@ void audit(const Scheduler& scheduler) {
       const bool is_leaving = container->state == State::leaving || container->state == State::killed;
       DEMAND(container->node == node && node->containers[container->position] == container);
       DEMAND(container->state != State::lifted && node->has(container->shape->label));
+      DEMAND(node->only_user.empty() || node->only_user == user_of(*container->application).name);
       DEMAND(container->state == State::killed || (container->claim != nullptr) == (is_held || is_leaving));
       if (container->state == State::leaving) {
         DEMAND(std::ranges::count(container->claim->victims, container) == 1 && container->claim->deadline != never);
@@ -169,7 +170,7 @@ void audit(const Scheduler& scheduler) {
         if (!is_leaving) sums[member].second += size;
       }
     }
-    DEMAND(used.fits_in(node->capacity));
+    DEMAND(used.fits_in(node->capacity) && (!node->closed || (used == node->capacity && held == Vector())));
     DEMAND(used == node->used && held == node->held && leaving == node->leaving && masters == node->masters);
     DEMAND(holds == node->holds && planned == node->planned_holds);
     DEMAND(node->free == left_of(node->capacity, used + held));
@@ -204,7 +205,7 @@ void audit(const Scheduler& scheduler) {
       if ((wait++)->reason != Wait::Reason::no_room) continue;
       std::int64_t room = 0;
       for (const Node* node : nodes)
-        room += node->has(demand->shape->label) ? demand->shape->size.times_in(node->free) : 0;
+        room += node->takes(demand->shape->label, user_of(*demand->application).name) ? demand->shape->size.times_in(node->free) : 0;
       DEMAND(room < demand->batch());
     }
   }

@@ -21,6 +21,7 @@
 #include "resourcemanager/resource_manager.h"
 #include "thrift/client.h"
 #include "thrift/identity.h"
+#include "thrift/profile.h"
 #include "wire/client.h"
 #include "wire/master.h"
 #include "wire/node.h"
@@ -37,11 +38,12 @@ const std::string secret = "only for this benchmark";
 
 [[noreturn]] void serve(const std::string& folder) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::string queues = "queues:\n";
+  std::string queues =
+      "security: {allow_root: true}\nlimits: {requests_per_second: 1000000, applications: 10000000}\nqueues:\n";
   for (int queue = 0; queue < queue_count; ++queue) queues += fmt::format("- {{name: q{}, guarantee: 10%}}\n", queue);
   EventLoop loop;
   const rm::ResourceManager resourcemanager(
-      loop, {Config::parse(queues, "the queues"), folder, rm::socket_in(folder), true, secret});
+      loop, {Config::parse(queues, "the queues"), folder, rpc::socket_in(folder), true, secret});
   loop.run();
   std::_Exit(0);
 }
@@ -87,7 +89,8 @@ class Load {
   struct Master {
     Master(Load& load, const wire::Grant& grant)
         : client(load.loop_, load.address_,
-                 rpc::make_token(rpc::container_key(secret), {rpc::Role::master, grant.container_id, grant.user})),
+                 rpc::make_token(rpc::application_key(secret, ContainerId::parse(grant.container_id).application.str()),
+                                 {rpc::Role::master, grant.container_id, grant.user})),
           pace(load.loop_) {}
     rpc::Client client;
     Timer pace;

@@ -1,0 +1,22 @@
+// The ResourceManager's part of `heddle cluster check`: it tries each node's ports, and has each try the others'.
+#pragma once
+
+#include "resourcemanager/node_clients.h"
+#include "wire/access_types.h"
+
+namespace heddle::rm {
+
+struct CheckedCluster {
+  EventLoop& loop;
+  const Core& core;
+  NodeClients& clients;
+  std::vector<std::string> members;  ///< Every node that has joined, whether it has been seen since or not.
+  std::string authority;
+  std::string address;
+};
+
+/// `done` is called later, from the loop.
+void check_cluster(CheckedCluster cluster, const std::string& user, const wire::CheckRequest& request,
+                   std::function<void(const wire::CheckResult&)> done);
+
+}  // namespace heddle::rm

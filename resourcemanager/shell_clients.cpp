@@ -1,0 +1,143 @@
+#include <algorithm>
+
+#include "resourcemanager/shell.h"
+#include "wire/client.h"
+
+namespace heddle::rm {
+
+void Shell::serve_submissions() {
+  namespace methods = wire::client_protocol;
+  staging_.serve(server_, core_, [this](const ApplicationId& id, const std::string& user) {
+    turn_.request();
+    core_.keep_reserved(id, user, now());
+  });
+  on_event(methods::new_application, Role::user, [this](auto& call) {
+    auto created = core_.new_application(call.caller.user, now());
+    answer(call.reply, [&] { return created; });
+  });
+  on_event(methods::submit_application, Role::user, [this](auto& call) {
+    const auto id = ApplicationId::parse(call.request.application_id);
+    const bool is_new = !core_.knows(id);
+    try {
+      if (is_new) staging_.require(id, call.caller.user, call.request.files);
+      core_.submit(call.request, account_of(call.caller), now());
+    } catch (const Error&) {
+      core_.abandon(id, call.caller.user);
+      throw;
+    }
+    if (is_new)
+      audit_.done(call.caller, methods::submit_application.name, id.str(),
+                  fmt::format("{} in {}", call.request.name, core_.record(id).info.queue));
+    answer(call.reply, [&] { return core_.describe(id, now()); });
+  });
+  on_event(methods::kill_application, Role::user, [this](auto& call) {
+    const auto id = find(call.caller, call.request.application_id, "kill");
+    core_.kill(id, account_of(call.caller), now());
+    audit_.done(call.caller, methods::kill_application.name, id.str());
+    answer(call.reply, [&] { return core_.describe(id, now()); });
+  });
+  server_.on(methods::attach_master, {Role::user}, [this](auto& call) {
+    const auto id = find(call.caller, call.request.application_id);
+    const auto credentials = core_.attach_master(id, account_of(call.caller));
+    audit_.done(call.caller, methods::attach_master.name, id.str());
+    answer(call.reply, [&] { return credentials; });
+  });
+  on_event(methods::ask_master, Role::user, [this](auto& call) {
+    const auto id = find(call.caller, call.request.application_id, "call");
+    user_calls_[core_.ask_master(id, call.request.call, account_of(call.caller))] = call.reply;
+    audit_.done(call.caller, methods::ask_master.name, id.str(), call.request.call.method);
+  });
+}
+
+void Shell::serve_queries() {
+  namespace methods = wire::client_protocol;
+  logs_.serve(server_, [this](const rpc::Identity& caller, const std::string& typed) {
+    const auto id = find(caller, typed, "read the logs of");
+    const auto inspection = std::pair(caller.user, id);
+    if (core_.record(id).info.user != caller.user && std::exchange(last_inspection_, inspection) != inspection) {
+      audit_.done(caller, wire::log_protocol::read_log.name, id.str());
+    }
+    return id;
+  });
+  server_.on(methods::get_application, {Role::user}, [this](auto& call) {
+    const auto id = find(call.caller, call.request.application_id);
+    application_polls_.park(id, rpc::wait_limit(call.request.wait_millis),
+                            [this, id, reply = call.reply, known = call.request.known_version](bool must) {
+                              return (must || core_.differs(id, known)) &&
+                                     answer(reply, [&] { return core_.describe(id, now()); });
+                            });
+  });
+  server_.on(methods::list_applications, {Role::user}, [this](auto& call) {
+    answer(call.reply, [&] { return core_.list_applications(call.request, account_of(call.caller), now()); });
+  });
+  server_.on(methods::list_nodes, {Role::user}, [this](auto& call) {
+    constexpr std::size_t max_awaited = 1000;
+    if (call.request.awaited.size() > max_awaited)
+      throw Error(Code::limit, "a call may wait for {} nodes", max_awaited);
+    std::ranges::for_each(call.request.awaited, check_node_name);
+    membership_polls_.park({}, rpc::wait_limit(call.request.wait_millis),
+                           [this, reply = call.reply, awaited = call.request.awaited](bool must) {
+                             const auto live = [&](const auto& name) { return core_.live_node(name) != nullptr; };
+                             return (must || std::ranges::all_of(awaited, live)) &&
+                                    answer(reply, [&] { return core_.list_nodes(); });
+                           });
+  });
+}
+
+void Shell::serve_queues() {
+  namespace methods = wire::client_protocol;
+  server_.on(methods::list_queues, {Role::user},
+             [this](auto& call) { answer(call.reply, [&] { return core_.list_queues(now()); }); });
+  server_.on(methods::explain_application, {Role::user}, [this](auto& call) {
+    const auto id = find(call.caller, call.request.application_id);
+    answer(call.reply, [&] { return core_.explain(id, now()); });
+  });
+  on_event(methods::reload_queues, Role::user, [this](auto& call) {
+    core_.reload(call.request, account_of(call.caller));
+    groups_.clear();
+    audit_.done(call.caller, methods::reload_queues.name, call.request.file);
+    answer(call.reply, [&] { return core_.list_queues(now()); });
+  });
+  on_event(methods::move_application, Role::user, [this](auto& call) {
+    const auto id = find(call.caller, call.request.application_id, "move");
+    core_.move(id, call.request, account_of(call.caller), now());
+    const auto& info = core_.record(id).info;
+    audit_.done(call.caller, methods::move_application.name, id.str(),
+                fmt::format("to {}, priority {}", info.queue, info.priority));
+    answer(call.reply, [&] { return core_.describe(id, now()); });
+  });
+}
+
+void Shell::serve_operators() {
+  namespace methods = wire::client_protocol;
+  on_event(methods::drain_node, Role::user, [this](auto& call) {
+    require_admin(call.caller, "drain a node");
+    const auto& name = call.request.node;
+    const auto timeout =
+        std::chrono::milliseconds(std::clamp<std::int64_t>(call.request.timeout_millis, 0, to_millis(24h * 3650)));
+    if (!call.request.only_watch && core_.drain(name, timeout, now()))
+      audit_.done(call.caller, methods::drain_node.name, name);
+    membership_polls_.park({}, rpc::wait_limit(call.request.wait_millis), [this, name, reply = call.reply](bool must) {
+      const bool waits = core_.knows_node(name) && core_.describe_node(name).state == wire::NodeState::DRAINING;
+      return (must || !waits) && answer(reply, [&] { return core_.describe_node(name); });
+    });
+  });
+  on_event(methods::resume_node, Role::user, [this](auto& call) {
+    require_admin(call.caller, "resume a node");
+    core_.resume(call.request.node);
+    audit_.done(call.caller, methods::resume_node.name, call.request.node);
+    answer(call.reply, [&] { return core_.describe_node(call.request.node); });
+  });
+  on_event(methods::remove_node, Role::user, [this](auto& call) {
+    require_admin(call.caller, "remove a node");
+    const auto& name = call.request.node;
+    if (access_.enrolment_of(name) == nullptr) core_.describe_node(name);
+    access_.remove_node(name);
+    core_.remove_node(name, now());
+    enforce_access();
+    audit_.done(call.caller, methods::remove_node.name, name);
+    acknowledge(call.reply);
+  });
+}
+
+}  // namespace heddle::rm

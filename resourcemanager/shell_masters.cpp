@@ -1,0 +1,35 @@
+#include "resourcemanager/shell.h"
+#include "wire/master.h"
+
+namespace heddle::rm {
+
+void Shell::serve_masters() {
+  namespace methods = wire::master_protocol;
+  on_event(methods::register_master, Role::master, [this](auto& call) {
+    auto registration = core_.register_master(ContainerId::parse(call.caller.subject), now());
+    answer(call.reply, [&] { return registration; });
+  });
+  on_event(methods::allocate, Role::master, [this](auto& call) {
+    const auto master = ContainerId::parse(call.caller.subject);
+    core_.allocate(master, call.request);
+    master_polls_.end(master.application);
+    master_polls_.park(
+        master.application, rpc::wait_limit(call.request.wait_millis), [this, master, reply = call.reply](bool must) {
+          return (must || core_.has_news(master)) && answer(reply, [&] { return core_.news_for(master, now()); });
+        });
+  });
+  on_event(methods::answer_user, Role::master, [this](auto& call) {
+    core_.answer_user(ContainerId::parse(call.caller.subject), call.request);
+    call.reply();
+  });
+  on_event(methods::append_journal, Role::master, [this](auto& call) {
+    core_.append_journal(ContainerId::parse(call.caller.subject), call.request);
+    acknowledge(call.reply);
+  });
+  on_event(methods::finish_application, Role::master, [this](auto& call) {
+    core_.finish(ContainerId::parse(call.caller.subject), call.request, now());
+    acknowledge(call.reply);
+  });
+}
+
+}  // namespace heddle::rm

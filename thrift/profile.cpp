@@ -1,0 +1,67 @@
+#include "thrift/profile.h"
+
+#include <unistd.h>
+
+#include "common/process.h"
+#include "common/text.h"
+
+namespace heddle::rpc {
+namespace {
+
+constexpr const char* system_folder = "/var/lib/heddle";
+
+std::string user_folder(const char* variable, const char* within_home) {
+  const auto set = environment_variable(variable);
+  return (set.starts_with('/') ? set : fmt::format("{}/{}", environment_variable("HOME"), within_home)) + "/heddle";
+}
+
+std::string read_word(const std::string& path) { return std::string(trim(read_file(path))); }
+
+}  // namespace
+
+std::string Profile::login_folder() { return user_folder("XDG_CONFIG_HOME", ".config") + "/login"; }
+
+/// Hosts often share their home folders, and each needs its own.
+std::string Profile::daemons_folder() {
+  return ::geteuid() == 0 ? system_folder : user_folder("XDG_DATA_HOME", ".local/share") + "/" + host_name();
+}
+
+std::string Profile::chosen_folder(const std::string& named) {
+  const auto given = named.empty() ? environment_variable("HEDDLE_CLUSTER") : named;
+  if (!given.empty()) return given == "embedded" ? "" : given;
+  for (auto folder : {login_folder(), daemons_folder(), std::string(system_folder)}) {
+    if (path_exists(folder + "/ca.pem")) return folder;
+  }
+  return "";
+}
+
+Profile Profile::open(const std::string& folder) {
+  Profile profile{absolute_path(folder)};
+  auto& endpoint =
+      profile.endpoint = {"unix:" + socket_in(profile.folder), resourcemanager_name, profile.folder + "/ca.pem"};
+  if (::access(endpoint.authority.c_str(), R_OK) != 0) {
+    if (errno == EACCES) throw_errno("cannot use the cluster in {}", profile.folder);
+    throw Error(Code::unavailable, "there is no cluster in {}. Start one with: heddle cluster up --dir {}",
+                profile.folder, shell_quote(folder));
+  }
+  profile.token = trim(environment_variable("HEDDLE_TOKEN"));
+  if (path_exists(fmt::format("{}/{}", profile.folder, resourcemanager_name))) return profile;
+  endpoint.address = read_word(profile.folder + "/address");
+  if (profile.token.empty() && path_exists(profile.folder + "/token"))
+    profile.token = read_word(profile.folder + "/token");
+  return profile;
+}
+
+Profile Profile::find() {
+  const auto folder = chosen_folder();
+  if (!folder.empty()) return open(folder);
+  throw no_cluster();
+}
+
+Error no_cluster() {
+  return {Code::invalid,
+          "this needs a running cluster. Give --cluster DIR, set HEDDLE_CLUSTER or use `heddle login`; `heddle cluster "
+          "up` starts one."};
+}
+
+}  // namespace heddle::rpc
