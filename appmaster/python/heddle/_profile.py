@@ -1,0 +1,59 @@
+"""Where a user's cluster is, and who the user is to it. It finds what the `heddle` command finds."""
+
+from __future__ import annotations
+
+import os
+import socket
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ._connection import Endpoint
+from ._error import Error
+from .wire import ErrorCode
+
+RESOURCEMANAGER = "resourcemanager"
+
+
+@dataclass(frozen=True)
+class Profile:
+    endpoint: Endpoint
+    token: str = field(repr=False)
+
+
+def find_profile(cluster: str | os.PathLike[str] | None, token: str | None) -> Profile:
+    try:
+        folder = _find_folder(os.fspath(cluster or os.environ.get("HEDDLE_CLUSTER", "")))
+        token = (token or os.environ.get("HEDDLE_TOKEN", "")).strip()
+        if (folder / RESOURCEMANAGER).exists():
+            address = f"unix:{folder}/{RESOURCEMANAGER}.socket"
+        else:
+            address = (folder / "address").read_text().strip()
+            token = token or (folder / "token").read_text().strip()
+    except OSError as error:
+        code = ErrorCode.DENIED if isinstance(error, PermissionError) else ErrorCode.IO
+        raise Error(code, f"cannot read {error.filename}: {error.strerror}") from None
+    return Profile(Endpoint(address, RESOURCEMANAGER, str(folder / "ca.pem")), token)
+
+
+def _find_folder(named: str) -> Path:
+    if named and named != "embedded":
+        if (Path(named) / "ca.pem").exists():
+            return Path(named).absolute()
+        raise Error(ErrorCode.UNAVAILABLE, f"there is no cluster in {named}. Start one with `heddle cluster up`.")
+    usual = (
+        _user_folder("XDG_CONFIG_HOME", "~/.config") / "login",
+        _user_folder("XDG_DATA_HOME", "~/.local/share") / socket.gethostname(),
+        Path("/var/lib/heddle"),
+    )
+    for folder in () if named else usual:
+        if os.path.exists(folder / "ca.pem"):
+            return folder
+    raise Error(
+        ErrorCode.UNAVAILABLE,
+        "no cluster is set up. Use `heddle login`, or start one with `heddle cluster up --dir DIR` "
+        "and set HEDDLE_CLUSTER=DIR.",
+    )
+
+
+def _user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or os.path.expanduser(default), "heddle")

@@ -1,0 +1,159 @@
+"""A user's side of a cluster."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from . import wire
+from ._caller import Caller
+from ._channel import POLL
+from ._launch import Command, Variables, as_bytes, inherited_variables, with_variables, words_of
+from ._logs import LogPiece, read_logs
+from ._profile import find_profile
+from ._resources import resources
+from ._seat import Seat
+from ._shipment import Shipped, parcels_of
+
+_TYPE = "PYTHON"
+
+
+class Client:
+    """Finds the cluster as the `heddle` command does, unless given its folder. Threads may share it.
+
+    A refusal raises heddle.Error. Wherever an application's id is taken, "last" means the caller's newest.
+    """
+
+    def __init__(self, cluster: str | os.PathLike[str] | None = None, token: str | None = None) -> None:
+        self._caller = Caller(find_profile(cluster, token))
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes its connections. Applications go on."""
+        self._caller.close()
+
+    def submit(
+        self,
+        command: Command,
+        *,
+        name: str = "",
+        files: Iterable[Shipped] = (),
+        archives: Iterable[Shipped] = (),
+        env: Variables | None = None,
+        size: wire.Resources | None = None,
+        containers: Iterable[wire.Resources] = (),
+        queue: str = "",
+        priority: int = 0,
+        attempts: int = 0,
+        after: Iterable[str] = (),
+        type: str = _TYPE,
+    ) -> str:
+        """Submits an application whose master is `command`, and returns its id once it is stored.
+
+        The master gets `env` on top of this process's variables, and by default 256M and no core. It starts among
+        `files`, which may be folders, and the unpacked `archives`; if there are none, in this folder, on a node that
+        has it. `containers` are sizes that it will ask for, so that one which can never fit is refused now.
+        """
+        files, archives, words = _listed(files), _listed(archives), words_of(command)
+        master = wire.LaunchSpec(
+            command=words,
+            environment=with_variables(inherited_variables(), env),
+            directory="" if files or archives else os.getcwd(),
+        )
+        submission = wire.Submission(
+            name=name or (command if isinstance(command, str) else " ".join(words))[:60].partition("\n")[0],
+            type=type,
+            queue=queue,
+            master=master,
+            master_size=size or resources(cpus=0),
+            container_sizes=list(containers),
+            max_attempts=attempts,
+            priority=priority,
+            after=[after] if isinstance(after, str) else list(after),
+        )
+        return self._submit(submission, files, archives)
+
+    def status(self, application: str) -> wire.ApplicationInfo:
+        return self._caller.get(wire.get_application, wire.GetApplicationRequest(application))
+
+    def watch(self, application: str, timeout: float | None = None) -> Iterator[wire.ApplicationInfo]:
+        """Yields the status, and again when it changes, up to the last. Raises TimeoutError after `timeout` seconds."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        yield (latest := self.status(application))
+        while not has_ended(latest):
+            if (wait := min(deadline - time.monotonic(), POLL)) <= 0:
+                raise TimeoutError(f"{latest.id} is still {latest.state} after {timeout} s")
+            request = wire.GetApplicationRequest(latest.id, latest.version, math.ceil(wait * 1000))
+            latest = self._caller.get(wire.get_application, request, wait)
+            if latest.version != request.known_version:
+                yield latest
+
+    def wait(self, application: str, timeout: float | None = None) -> wire.ApplicationInfo:
+        """Returns the last status, whatever the outcome. Raises TimeoutError after `timeout` seconds."""
+        return next(status for status in self.watch(application, timeout) if has_ended(status))
+
+    def list(self, running: bool = False, limit: int = 0) -> builtins.list[wire.ApplicationInfo]:
+        """The newest `limit` applications, 10,000 at most, oldest first. Their reports have no JSON."""
+        return self._caller.get(wire.list_applications, wire.ListApplicationsRequest(running, limit)).applications
+
+    def kill(self, application: str) -> wire.ApplicationInfo:
+        """Returns once the wish is stored. wait() shows the end."""
+        return self._caller.get(wire.kill_application, wire.KillRequest(self.status(application).id))
+
+    def logs(self, application: str, follow: bool = False) -> Iterator[LogPiece]:
+        """What its containers have written. With `follow`, also what they write until the application ends."""
+        return read_logs(self._caller, self.status(application).id, follow)
+
+    def call(self, application: str, method: str, body: bytes | str = b"") -> bytes:
+        """Waits for what its master's on_user_call answers. After a lost connection it calls again."""
+        request = wire.AskMasterRequest(self.status(application).id, wire.MasterCall(method, as_bytes(body)))
+        return self._caller.get(wire.ask_master, request, POLL).body
+
+    def nodes(self) -> builtins.list[wire.NodeInfo]:
+        return self._caller.get(wire.list_nodes, wire.ListNodesRequest()).nodes
+
+    def _submit_external(self, name: str, queue: str, files: Iterable[Shipped], archives: Iterable[Shipped]) -> str:
+        submission = wire.Submission(name=name, type=_TYPE, queue=queue, external_master=True)
+        return self._submit(submission, _listed(files), _listed(archives))
+
+    def _attach(self, application: str) -> Seat:
+        credentials = self._caller.get(wire.attach_master, wire.AttachMasterRequest(application))
+        return Seat(self._caller.profile.endpoint, credentials.token)
+
+    def _submit(self, submission: wire.Submission, files: Iterable[Shipped], archives: Iterable[Shipped]) -> str:
+        def send(request: wire.StageFileRequest, piece: bytes) -> int:
+            return self._caller.call(wire.stage_file, request, POLL, piece).value().offset
+
+        with parcels_of(files, archives) as parcels:
+            application = self._caller.get(wire.new_application, wire.Empty()).application_id
+            for parcel in parcels:
+                parcel.stage(application, send)
+        staged = [parcel.file for parcel in parcels]
+        master = submission.master if submission.external_master else replace(submission.master, files=staged)
+        submission = replace(submission, application_id=application, files=staged, master=master, umask=_umask())
+        return self._caller.get(wire.submit_application, submission, POLL).id
+
+
+def has_ended(status: wire.ApplicationInfo) -> bool:
+    return status.state >= wire.ApplicationState.SUCCEEDED
+
+
+def _listed(paths: Iterable[Shipped]) -> list[Shipped]:
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+
+
+def _umask() -> int:
+    """os.umask reads it only by changing it, under other threads' feet."""
+    found = re.search(rb"^Umask:\s*(\d+)", Path("/proc/self/status").read_bytes(), re.MULTILINE)
+    return int(found[1], 8) if found else 0o022
