@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "common/task_marks.h"
 #include "mrruntime/task/attempt.h"
 
 namespace heddle {
@@ -20,6 +21,13 @@ int answer_describe(const Define& define) {
   }
   write_all(describe_result_fd, rpc::encode(described), "the plan");
   return 0;
+}
+
+void end_output(const wire::TaskResult& result) {
+  if (result.outcome == wire::TaskOutcome::ABANDONED) return abandon_task_output();
+  const bool failed = result.outcome != wire::TaskOutcome::SUCCEEDED;
+  if (failed) std::fputs(fmt::format("heddle: {}\n", result.message).c_str(), stderr);
+  end_task_output(failed);
 }
 
 }  // namespace
@@ -44,8 +52,10 @@ int run_tasks(const std::function<Define(const wire::JobRequest&)>& find) {
   const auto job = define_job(container.request, find(container.request));
   while (next.__isset.task) {
     wire::NextTaskRequest request;
+    begin_task_output(next.task.attempt_id);
     request.__set_finished(Attempt(container, job, next.task).run());
     std::fflush(nullptr);
+    end_output(request.finished);
     next = container.master.get(wire::task_protocol::next_task, request);
   }
   return 0;
