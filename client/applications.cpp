@@ -4,6 +4,7 @@
 
 #include "client/display.h"
 #include "client/history.h"
+#include "client/log_source.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "mrruntime/job/commit.h"
@@ -56,11 +57,7 @@ wire::ApplicationInfo Cluster::kill(const std::string& id) {
   return call(methods::kill_application, request).response;
 }
 
-wire::LogListing Cluster::list_logs(const std::string& id) {
-  wire::ListLogsRequest request;
-  request.application_id = id;
-  return call(wire::log_protocol::list_logs, request).response;
-}
+std::unique_ptr<LogSource> Cluster::logs(const std::string& /*id*/) { return std::make_unique<LogSource>(*this); }
 
 void remove_work_folder(const wire::ApplicationInfo& info) {
   const auto report = report_of(info);
@@ -68,19 +65,6 @@ void remove_work_folder(const wire::ApplicationInfo& info) {
   const bool is_ours =
       info.user == user_name(::geteuid()) && base_name(folder).starts_with(mr::WorkFolder::name_for(info.id));
   if (is_ours && has_ended(info)) mr::WorkFolder(folder, text_field(report, "output")).remove();
-}
-
-wire::ReadLogRequest log_request(const wire::LogFile& file, std::int64_t offset) {
-  wire::ReadLogRequest request;
-  request.container_id = file.container_id;
-  request.node = file.node;
-  request.stream = file.stream;
-  request.offset = offset;
-  return request;
-}
-
-std::string Cluster::read_log(const wire::LogFile& file, std::int64_t offset) {
-  return call(wire::log_protocol::read_log, log_request(file, offset)).attachment.bytes;
 }
 
 std::vector<wire::NodeInfo> Cluster::nodes(const std::vector<std::string>& awaited, Duration wait) {

@@ -12,6 +12,8 @@ namespace heddle::client {
 
 inline bool has_ended(const wire::ApplicationInfo& info) { return info.state > wire::ApplicationState::FINISHING; }
 
+class LogSource;
+
 class Applications {
  public:
   virtual ~Applications() = default;
@@ -20,9 +22,7 @@ class Applications {
   virtual wire::ApplicationInfo get(const std::string& id, std::int64_t known_version) = 0;
   virtual std::vector<wire::ApplicationInfo> list(bool unfinished_only, int limit) = 0;
   virtual wire::ApplicationInfo kill(const std::string& id) = 0;
-  virtual wire::LogListing list_logs(const std::string& id) = 0;
-  /// The next bytes, or none at the end of what there is now.
-  virtual std::string read_log(const wire::LogFile& file, std::int64_t offset) = 0;
+  virtual std::unique_ptr<LogSource> logs(const std::string& id) = 0;
 };
 
 /// A connection to a ResourceManager.
@@ -40,8 +40,7 @@ class Cluster final : public Applications {
   wire::ApplicationInfo get(const std::string& id, std::int64_t known_version) override;
   std::vector<wire::ApplicationInfo> list(bool unfinished_only, int limit) override;
   wire::ApplicationInfo kill(const std::string& id) override;
-  wire::LogListing list_logs(const std::string& id) override;
-  std::string read_log(const wire::LogFile& file, std::int64_t offset) override;
+  std::unique_ptr<LogSource> logs(const std::string& id) override;
   /// Waits up to `wait` for the `awaited` to be running.
   std::vector<wire::NodeInfo> nodes(const std::vector<std::string>& awaited = {}, Duration wait = {});
 
@@ -72,8 +71,6 @@ constexpr std::int32_t redraw_millis = 500;
 /// Removes the folder that a job of this user's which has ended names in its report. Its master does that, unless
 /// there never was one, or every one was killed.
 void remove_work_folder(const wire::ApplicationInfo& info);
-
-wire::ReadLogRequest log_request(const wire::LogFile& file, std::int64_t offset);
 
 /// The cluster in `directory`, or the embedded history if that is empty.
 std::unique_ptr<Applications> open_applications(const std::string& directory);

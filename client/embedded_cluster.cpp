@@ -52,7 +52,7 @@ EmbeddedCluster::Folder::~Folder() {
   });
 }
 
-EmbeddedCluster::EmbeddedCluster(Config config, const std::vector<std::string>& awaited) {
+EmbeddedCluster::EmbeddedCluster(Config config, const std::vector<std::string>& awaited) : log_limits_(config.logs) {
   auto capacity = machine_resources();
   capacity.millicores = config.nodes.millicores.value_or(capacity.millicores);
   capacity.memory = config.nodes.memory.value_or(capacity.memory);
@@ -99,6 +99,7 @@ EmbeddedCluster::~EmbeddedCluster() {
   loop_.post([this] { nodemanager_->shut_down([this] { loop_.stop(); }); });
   thread_.join();
   closing_ = true;
+  or_warn([&] { folder_.history.trim_logs(folder_.id, log_limits_); });
 }
 
 void EmbeddedCluster::tidy_history() const {

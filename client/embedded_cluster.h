@@ -46,6 +46,7 @@ class EmbeddedCluster {
   void watch(const std::string& id, const std::function<void(wire::ApplicationState::type)>& tell);
 
   Folder folder_;
+  Config::Logs log_limits_;
   EventLoop loop_;
   std::optional<rm::ResourceManager> resourcemanager_;
   std::optional<nm::NodeManager> nodemanager_;

@@ -6,8 +6,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "client/log_source.h"
 #include "common/process.h"
-#include "nodemanager/log_files.h"
+#include "nodemanager/log_store.h"
 #include "resourcemanager/resource_manager.h"
 
 namespace heddle::client {
@@ -26,6 +27,12 @@ std::string state_directory() {
 /// The folder that `link` leads to, if it is there.
 File open_cluster_folder(const std::string& link) {
   return {Fd(::open(link.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), link};
+}
+
+/// A command writes its record and removes its cluster's folder before it lets go of this lock.
+void await_command(const File& cluster_folder) {
+  while (::flock(cluster_folder.fd(), LOCK_SH) != 0 && errno == EINTR) {
+  }
 }
 
 }  // namespace
@@ -67,6 +74,21 @@ void History::tidy() const {
     remove_tree(applications_directory() + "/" + ids[i]);
     remove_tree(link_of(ids[i]));
   }
+}
+
+void History::trim_logs(const ApplicationId& id, const Config::Logs& limits) const {
+  nm::LogStore store(applications_directory(), limits);
+  store.adopt(id);
+  // Measuring every run takes as long as a small job. Runs that skip it can add a tenth to the size between them.
+  const auto folder = nm::LogFolder::open(directory_ + "/.");
+  const auto trimmed_at = folder ? folder->changed_at("trimmed") : 0;
+  const bool is_small = store.bytes() < limits.node_size / 10 / static_cast<std::int64_t>(kept_applications);
+  if (is_small && std::abs(wall_millis() - trimmed_at) < to_millis(limits.keep) / 16) return;
+  write_file(directory_ + "/trimmed", "");
+  for (const auto& other : nm::applications_in(applications_directory())) {
+    if (!path_exists(link_of(other.str()))) store.adopt(other);
+  }
+  store.trim(wall_millis());
 }
 
 void History::record(const wire::ApplicationInfo& info) const {
@@ -128,9 +150,7 @@ std::optional<wire::ApplicationInfo> History::ask_cluster(const std::string& id,
   } catch (const Error& error) {
     if (error.code() != Code::unavailable) throw;
   }
-  // Its command writes the record and removes the folder before it lets go of this lock.
-  while (::flock(folder.fd(), LOCK_SH) != 0 && errno == EINTR) {
-  }
+  await_command(folder);
   return std::nullopt;
 }
 
@@ -157,12 +177,12 @@ wire::ApplicationInfo History::kill(const std::string& typed) {
   return live ? *live : read_record(id);
 }
 
-wire::LogListing History::list_logs(const std::string& typed) {
-  return nm::LogFiles(applications_directory()).list(ApplicationId::parse(resolve(typed)), embedded_node);
-}
-
-std::string History::read_log(const wire::LogFile& file, std::int64_t offset) {
-  return nm::LogFiles(applications_directory()).read(log_request(file, offset));
+std::unique_ptr<LogSource> History::logs(const std::string& typed) {
+  const auto link = link_of(resolve(typed));
+  const auto folder = std::make_shared<File>(open_cluster_folder(link));
+  auto cluster = *folder ? std::make_unique<Cluster>(rm::local_address(link), rpc::Client::Patience::never) : nullptr;
+  return std::make_unique<LogSource>(nm::LogFiles(applications_directory(), embedded_node), std::move(cluster),
+                                     [folder] { await_command(*folder); });
 }
 
 }  // namespace heddle::client

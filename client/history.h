@@ -1,14 +1,16 @@
 // What embedded runs leave behind, under $XDG_STATE_HOME/heddle:
 //
 //   applications/<id>/record     its ApplicationInfo, with the report
-//   applications/<id>/*.std*     its containers' output
+//   applications/<id>/*          its containers' output: see nodemanager/log_folder.h
 //   running/<id>                 a link to its cluster's folder, which is locked for as long as its command lives
+//   trimmed                      changed when the logs were last held to their limits
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "client/applications.h"
+#include "common/config.h"
 #include "common/ids.h"
 
 namespace heddle::client {
@@ -22,10 +24,14 @@ class History final : public Applications {
   explicit History(std::string directory) : directory_(std::move(directory)) {}
 
   std::string applications_directory() const { return directory_ + "/applications"; }
+  /// Leads to its cluster's folder while that runs.
+  std::string link_of(const std::string& id) const { return directory_ + "/running/" + id; }
   /// Reserves an id for a cluster in `cluster_folder`, which the caller has locked.
   ApplicationId begin(const std::string& cluster_folder);
   /// Removes the oldest entries, and what commands that were killed have left.
   void tidy() const;
+  /// Holds the logs of all ended runs to `limits`, now that `id` has ended too.
+  void trim_logs(const ApplicationId& id, const Config::Logs& limits) const;
   void record(const wire::ApplicationInfo& info) const;
   /// Forgets the id if nothing was recorded.
   void end(const ApplicationId& id) const;
@@ -33,12 +39,10 @@ class History final : public Applications {
   wire::ApplicationInfo get(const std::string& id, std::int64_t known_version) override;
   std::vector<wire::ApplicationInfo> list(bool unfinished_only, int limit) override;
   wire::ApplicationInfo kill(const std::string& id) override;
-  wire::LogListing list_logs(const std::string& id) override;
-  std::string read_log(const wire::LogFile& file, std::int64_t offset) override;
+  std::unique_ptr<LogSource> logs(const std::string& id) override;
 
  private:
   std::string record_file(const std::string& id) const { return applications_directory() + "/" + id + "/record"; }
-  std::string link_of(const std::string& id) const { return directory_ + "/running/" + id; }
   std::vector<std::string> recorded_ids() const;
   std::string resolve(const std::string& typed) const;
   wire::ApplicationInfo read_record(const std::string& id) const;

@@ -105,6 +105,9 @@ std::string printable(std::string_view text, bool keep_lines) {
     const bool layout = c == '\n' || c == '\t';
     if ((c < ' ' || c == 0x7f) && !(keep_lines && layout)) {
       shown += fmt::format("\\x{:02x}", c);
+    } else if (c >= 0x80 && c < 0xa0 && shown.ends_with('\xc2')) {  // The C1 controls, in UTF-8.
+      shown.pop_back();
+      shown += fmt::format("\\xc2\\x{:02x}", c);
     } else {
       shown += static_cast<char>(c);
     }

@@ -1,27 +1,40 @@
-// Containers' output on disk: <directory>/<application>/<container>.stdout and .stderr.
+// Answers readers from the logs on disk, for a NodeManager and for the embedded history.
 #pragma once
 
 #include <string>
 
-#include "common/ids.h"
-#include "wire/logs_types.h"
+#include "nodemanager/log_catalog.h"
 
 namespace heddle::nm {
 
+constexpr std::int32_t max_listed_logs = 50'000;
+constexpr std::size_t max_log_ranges = 10'000;
+
 class LogFiles {
  public:
-  explicit LogFiles(std::string directory) : directory_(std::move(directory)) {}
+  /// An application's containers that run now. Absent if no NodeManager looks after its folder.
+  using Running = std::optional<std::vector<ContainerLog>>;
 
-  std::string prefix(const ContainerId& container) const;
-  wire::LogListing list(const ApplicationId& application, const std::string& node) const;
-  /// Up to one attachment's worth. A stream that has no file is empty.
-  std::string read(const wire::ReadLogRequest& request) const;
-  void remove(const ApplicationId& application) const;
+  struct Pieces {
+    wire::LogPieces response;
+    std::string bytes;
+    bool moved = false;                 ///< The cursor did.
+    std::vector<ContainerId> finished;  ///< Ended, and read to their ends by this.
+  };
 
- private:
+  LogFiles(std::string directory, std::string node) : directory_(std::move(directory)), node_(std::move(node)) {}
+
   std::string folder(const ApplicationId& application) const { return directory_ + "/" + application.str(); }
 
+  wire::LogListing list(const wire::ListLogsRequest& request, const Running& running) const;
+  Pieces follow(const wire::FollowLogsRequest& request, const Running& running) const;
+  Pieces read(const wire::ReadLogRangesRequest& request) const;
+  /// A stream that has no file is empty.
+  wire::LogChunk read(const wire::ReadLogRequest& request, bool container_has_ended, std::string& bytes) const;
+
+ private:
   std::string directory_;
+  std::string node_;
 };
 
 }  // namespace heddle::nm

@@ -45,6 +45,7 @@ class NodeManager::Shell {
                      [this] { report_health(); });
       report_health();
     }
+    if (options_.tcp) logs_.adopt_directory();  // An embedded node shares its own with other runs.
     serve_masters();
     shuffle_.start();
     link_.join();

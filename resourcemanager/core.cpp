@@ -230,7 +230,7 @@ void Core::grant(const scheduler::Grant& decision, Now now) {
   application.metered_memory += size.memory;
   application.containers.emplace_hint(application.containers.end(), id, Container{&scheduled, &node, grant.devices});
   if (application.nodes_to_clean.insert(name).second) {
-    application.record.nodes.insert(name);
+    if (application.record.nodes.insert(name).second) effects_.changed_applications.insert(application.id);
     command(name, Key{info.id});
   }
   grant_deadlines_.emplace_back(now.steady + grant_lifetime, id);

@@ -6,6 +6,7 @@
 
 #include "resourcemanager/core.h"
 #include "resourcemanager/node_clients.h"
+#include "thrift/long_polls.h"
 #include "thrift/server.h"
 #include "wire/logs.h"
 
@@ -13,18 +14,25 @@ namespace heddle::rm {
 
 class LogProxy {
  public:
-  LogProxy(const Core& core, NodeClients& nodes) : core_(core), nodes_(nodes) {}
+  LogProxy(EventLoop& loop, const Core& core, NodeClients& nodes) : core_(core), nodes_(nodes), polls_(loop) {}
 
   /// Reads an id, or "last". Throws unless the caller may see that application's logs.
   using Authorize = std::function<ApplicationId(const rpc::Identity& caller, const std::string& typed)>;
   void serve(rpc::Server& server, const Authorize& authorize);
+  /// It may have ended, or have reached another node.
+  void on_changed(const ApplicationId& id) { polls_.wake(id); }
 
  private:
-  void list(const ApplicationId& id, const rpc::Reply<wire::LogListing>& reply);
-  void read(const wire::ReadLogRequest& request, const rpc::Reply<wire::LogChunk>& reply);
+  void list(const ApplicationId& id, wire::ListLogsRequest request, const rpc::Reply<wire::LogListing>& reply);
+  void find_nodes(const ApplicationId& id, bool own, const wire::FindLogNodesRequest& request,
+                  const rpc::Reply<wire::LogNodes>& reply);
+  template <class Request, class Response>
+  void forward(const std::string& node, rpc::Method<Request, Response> method, const Request& request,
+               std::int32_t wait_millis, const rpc::Reply<Response>& reply);
 
   const Core& core_;
   NodeClients& nodes_;
+  rpc::LongPolls<ApplicationId> polls_;
 };
 
 }  // namespace heddle::rm

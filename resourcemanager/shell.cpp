@@ -14,7 +14,7 @@ Shell::Shell(EventLoop& loop, Options options, std::unique_ptr<Store> store, con
       commits_(loop, std::move(store), snapshot.epoch),
       staging_(loop, options_.directory + "/staging", options_.durable, options_.config.limits.staged_bytes),
       nodes_(loop, core_, options_.tcp ? options_.tcp->authority_file : ""),
-      logs_(core_, nodes_),
+      logs_(loop, core_, nodes_),
       node_polls_(loop),
       master_polls_(loop),
       application_polls_(loop),
@@ -74,7 +74,10 @@ void Shell::turn() {
   for (const auto& id : effects.unstaged) commits_.when_stored([this, id] { staging_.release(id); });
   for (const auto& node : effects.nodes_with_commands) node_polls_.wake(node);
   for (const auto& id : effects.masters_with_news) master_polls_.wake(id);
-  for (const auto& id : effects.changed_applications) application_polls_.wake(id);
+  for (const auto& id : effects.changed_applications) {
+    application_polls_.wake(id);
+    logs_.on_changed(id);
+  }
   for (auto& sent : effects.answers) {
     const auto reply = user_calls_.extract(sent.number).mapped();
     answer(reply, [&] {

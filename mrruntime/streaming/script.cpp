@@ -15,7 +15,6 @@ namespace {
 constexpr std::size_t pipe_size = 256 * kib;
 constexpr std::size_t max_error_line = 64 * kib;
 constexpr std::size_t tail_size = 4 * kib;
-constexpr std::int64_t max_logged = 16 * mib;
 /// How long an idle background process may hold the command's output open after the command has exited.
 constexpr Duration background_grace = 1s;
 
@@ -151,6 +150,7 @@ void Script::pump(const Feed& feed, const Take& take) {
     }
   }
   if (!error_line_.empty()) handle_error_line(error_line_);
+  log_errors();
 }
 
 bool Script::should_wait_on(Duration silence) {
@@ -207,6 +207,7 @@ void Script::read_errors() {
     rest.remove_prefix(line.size());
   }
   error_line_.erase(0, error_line_.size() - rest.size());
+  log_errors();
 }
 
 void Script::handle_error_line(std::string_view line) {
@@ -223,12 +224,14 @@ void Script::handle_error_line(std::string_view line) {
                       role_, reporter_prefix_, reporter_prefix_));
     }
   }
-  tail_ += line;
+  unlogged_ += line;
+}
+
+void Script::log_errors() {
+  std::fwrite(unlogged_.data(), 1, unlogged_.size(), stderr);
+  tail_ += unlogged_;
+  unlogged_.clear();
   if (tail_.size() > 2 * tail_size) tail_.erase(0, tail_.size() - tail_size);
-  if (logged_ > max_logged) return;
-  std::fwrite(line.data(), 1, line.size(), stderr);
-  if ((logged_ += std::ssize(line)) > max_logged)
-    fmt::print(stderr, "\n[The rest of this {}'s stderr is left out.]\n", role_);
 }
 
 void Script::check_exit() const {

@@ -40,6 +40,7 @@ class Script {
   void read_output(const Take& take);
   void read_errors();
   void handle_error_line(std::string_view line);
+  void log_errors();
   void check_exit() const;
   bool running() const;
 
@@ -58,8 +59,8 @@ class Script {
   std::size_t unfinished_ = 0;
   Fd errors_;
   std::string error_line_;
+  std::string unlogged_;
   std::string tail_;
-  std::int64_t logged_ = 0;
   bool misreported_ = false;
 };
 

@@ -11,8 +11,9 @@
 #include "mrruntime/job/memory.h"
 #include "mrruntime/sort/map_output.h"
 #include "mrruntime/sort/passing_cache.h"
-#include "mrruntime/task/master_link.h"
 #include "mrruntime/task/shuffle_nodes.h"
+#include "thrift/master_link.h"
+#include "wire/mapreduce.h"
 
 namespace heddle::mr {
 
@@ -23,7 +24,7 @@ struct Container {
 
   rpc::ContainerEnvironment environment;
   EventLoop loop;
-  MasterLink master;
+  rpc::MasterLink master;
   ShuffleNodes shuffle_nodes;
   wire::JobRequest request;
   SortBuffers buffers;

@@ -19,7 +19,7 @@ ReadAt reading_memory(std::shared_ptr<Buffer> memory) {
 
 }  // namespace
 
-Shuffle::Shuffle(EventLoop& loop, MasterLink& master, ShuffleNodes& nodes, Options options)
+Shuffle::Shuffle(EventLoop& loop, rpc::MasterLink& master, ShuffleNodes& nodes, Options options)
     : loop_(loop),
       master_(master),
       nodes_(nodes),

@@ -12,8 +12,9 @@
 
 #include "mrruntime/job/memory.h"
 #include "mrruntime/sort/map_output.h"
-#include "mrruntime/task/master_link.h"
 #include "mrruntime/task/shuffle_nodes.h"
+#include "thrift/master_link.h"
+#include "wire/mapreduce.h"
 
 namespace heddle::mr {
 
@@ -31,7 +32,7 @@ class Shuffle {
     std::function<void(double)> on_progress;
   };
 
-  Shuffle(EventLoop& loop, MasterLink& master, ShuffleNodes& nodes, Options options);
+  Shuffle(EventLoop& loop, rpc::MasterLink& master, ShuffleNodes& nodes, Options options);
 
   /// Returns one run for each map, in the maps' order.
   std::vector<Run> gather();
@@ -75,7 +76,7 @@ class Shuffle {
   std::int64_t entry_offset(const Segment& segment) const;
 
   EventLoop& loop_;
-  MasterLink& master_;
+  rpc::MasterLink& master_;
   ShuffleNodes& nodes_;
   Options options_;
 

@@ -591,18 +591,73 @@ class LogStream(s.Enum):
     STDERR = 1
 
 
+class LogState(s.Enum):
+    """How a log's task ended. Output outside any task has its container's state."""
+    UNKNOWN = 0
+    """Its node did not see it end."""
+    RUNNING = 1
+    SUCCEEDED = 2
+    FAILED = 3
+    STOPPED = 4
+    """Released, preempted or killed, through no fault of its own."""
+
+
+@dataclass(frozen=True)
+class LogGap(s.Struct):
+    """Bytes that were cut."""
+    offset: int = 0
+    size: int = 0
+
+    thrift_spec = s.fields(
+        (1, "offset", s.I64),
+        (2, "size", s.I64),
+    )
+
+
 @dataclass(frozen=True)
 class LogFile(s.Struct):
+    """A container's stream, or the part of it from `offset` on."""
     container_id: str = ""
     node: str = ""
     stream: LogStream = LogStream.STDOUT
     size: int = 0
+    """Gaps included."""
+    offset: int = 0
+    task: str = ""
+    """May be empty."""
+    state: LogState = LogState.UNKNOWN
+    gaps: list[LogGap] = field(default_factory=list)
+    complete: bool = False
+    """This reaches the end of the task's output, and no more will come."""
 
     thrift_spec = s.fields(
         (1, "container_id", s.STRING),
         (2, "node", s.STRING),
         (3, "stream", s.I32),
         (4, "size", s.I64),
+        (5, "offset", s.I64),
+        (6, "task", s.STRING),
+        (7, "state", s.I32),
+        (8, "gaps", s.list_of(s.struct(LogGap))),
+        (9, "complete", s.BOOL),
+    )
+
+    def __post_init__(self) -> None:
+        self._name_numbers(stream=LogStream, state=LogState)
+
+
+@dataclass(frozen=True)
+class LogPosition(s.Struct):
+    container_id: str = ""
+    stream: LogStream = LogStream.STDOUT
+    offset: int = 0
+    index_offset: int = 0
+
+    thrift_spec = s.fields(
+        (1, "container_id", s.STRING),
+        (2, "stream", s.I32),
+        (3, "offset", s.I64),
+        (4, "index_offset", s.I64),
     )
 
     def __post_init__(self) -> None:
@@ -610,24 +665,78 @@ class LogFile(s.Struct):
 
 
 @dataclass(frozen=True)
+class LogCursor(s.Struct):
+    """How far a reader has come on one node. Start with only the node, and pass back what you get."""
+    node: str = ""
+    catalog_offset: int = 0
+    positions: list[LogPosition] = field(default_factory=list)
+
+    thrift_spec = s.fields(
+        (1, "node", s.STRING),
+        (2, "catalog_offset", s.I64),
+        (3, "positions", s.list_of(s.struct(LogPosition))),
+    )
+
+
+@dataclass(frozen=True)
 class LogListing(s.Struct):
     files: list[LogFile] = field(default_factory=list)
-    """Only streams that are not empty."""
+    """Only those that are not empty."""
     missing: list[str] = field(default_factory=list)
-    """One line for each node whose logs could not be listed."""
+    """In words, each node that could not be asked, and logs that were removed or cannot be read."""
+    more: list[LogCursor] = field(default_factory=list)
+    """Empty on the last page."""
 
     thrift_spec = s.fields(
         (1, "files", s.list_of(s.struct(LogFile))),
         (2, "missing", s.list_of(s.STRING)),
+        (3, "more", s.list_of(s.struct(LogCursor))),
     )
+
+
+@dataclass(frozen=True)
+class LogFilter(s.Struct):
+    tasks: list[str] = field(default_factory=list)
+    """Any of these, in the forms that docs/logs.md lists. At most 1,000."""
+    container: str = ""
+    """An id, or the last of its numbers."""
+    stream: LogStream | None = None
+    failed: bool = False
+    masters: bool | None = None
+    """Only masters, or none."""
+    tail: int | None = None
+    """Only so many lines from the end of each."""
+
+    thrift_spec = s.fields(
+        (1, "tasks", s.list_of(s.STRING)),
+        (2, "container", s.STRING),
+        (3, "stream", s.I32),
+        (4, "failed", s.BOOL),
+        (5, "masters", s.BOOL),
+        (6, "tail", s.I64),
+    )
+
+    def __post_init__(self) -> None:
+        self._name_numbers(stream=LogStream)
 
 
 @dataclass(frozen=True)
 class ListLogsRequest(s.Struct):
     application_id: str = ""
+    filter: LogFilter = field(default_factory=LogFilter)
+    by_task: bool = False
+    """One entry for each task's part of a stream. Implied by a filter on tasks or on failure."""
+    cursors: list[LogCursor] = field(default_factory=list)
+    """The `more` of the page before."""
+    limit: int = 0
+    """Entries in a page; at most, and by default, about 50,000."""
 
     thrift_spec = s.fields(
         (1, "application_id", s.STRING),
+        (2, "filter", s.struct(LogFilter)),
+        (3, "by_task", s.BOOL),
+        (4, "cursors", s.list_of(s.struct(LogCursor))),
+        (5, "limit", s.I32),
     )
 
 
@@ -725,9 +834,12 @@ class LogChunk(s.Struct):
     """The bytes are the reply's attachment."""
     ended: bool = False
     """The container has ended, and nothing follows these bytes."""
+    skipped: int = 0
+    """So many bytes were cut between the offset and these."""
 
     thrift_spec = s.fields(
         (1, "ended", s.BOOL),
+        (2, "skipped", s.I64),
     )
 
 
