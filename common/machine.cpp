@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "common/files.h"
+#include "common/own_cgroups.h"
 #include "common/text.h"
 
 namespace heddle {
@@ -47,17 +48,12 @@ Resources machine_resources() {
                                  ? CPU_COUNT(&allowed)
                                  : static_cast<std::int64_t>(std::thread::hardware_concurrency());
   Resources resources{.millicores = 1000 * cores, .memory = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)};
-  const auto memberships = path_exists("/proc/self/cgroup") ? read_file("/proc/self/cgroup") : "";
-  for (const auto line : split(memberships, '\n')) {
-    const auto fields = split(line, ':');
-    if (fields.size() != 3) continue;
-    const auto controllers = std::string(fields[1]);
-    if (!controllers.empty() && controllers != "memory" && controllers != "cpu" && controllers != "cpu,cpuacct")
-      continue;
+  const auto own = OwnCgroups::find();
+  for (const auto& place : own.unified ? std::vector{own.memory} : std::vector{own.memory, own.cpu}) {
     // A limit on any ancestor binds too.
-    for (auto group = std::string(fields[2]);; group = parent_path(group)) {
-      apply_limits(std::string("/sys/fs/cgroup/").append(controllers).append(group), resources);
-      if (group.size() <= 1) break;
+    for (auto folder = place.folder; !folder.empty(); folder = parent_path(folder)) {
+      apply_limits(folder, resources);
+      if (folder.size() <= place.mount.size()) break;
     }
   }
   return resources;

@@ -70,6 +70,7 @@ std::optional<ProcessStatus> ProcessStatus::read(pid_t pid) {
     return number - 3 < fields.size() ? to_number<std::int64_t>(fields[number - 3]).value_or(0) : 0;
   };
   const auto id = [&](std::size_t number) { return static_cast<pid_t>(field(number)); };
+  constexpr std::int64_t forked_without_exec = 0x40;
   const auto ticks = field(14) + field(15) + field(16) + field(17);
   return ProcessStatus{pid,
                        text.substr(open + 1, close - open - 1),
@@ -81,6 +82,7 @@ std::optional<ProcessStatus> ProcessStatus::read(pid_t pid) {
                        field(20),
                        field(22),
                        field(24) * ::sysconf(_SC_PAGESIZE),
+                       (field(9) & forked_without_exec) != 0,
                        (field(31) >> (SIGKILL - 1) & 1) != 0 || field(52) == SIGKILL};
 }
 

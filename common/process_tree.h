@@ -23,6 +23,7 @@ struct ProcessStatus {
   std::int64_t threads = 0;
   std::int64_t started = 0;   ///< With `pid`, it names one process for as long as the host is up.
   std::int64_t resident = 0;  ///< In bytes, shared pages and files' pages included.
+  bool is_fork = false;       ///< It has not called exec.
   bool killed = false;        ///< By SIGKILL.
 
   static std::optional<ProcessStatus> read(pid_t pid);

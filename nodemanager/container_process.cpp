@@ -5,6 +5,10 @@
 
 #include <csignal>
 
+#include "common/log.h"
+#include "common/own_cgroups.h"
+#include "common/text.h"
+#include "common/units.h"
 #include "thrift/codec.h"
 
 namespace heddle::nm {
@@ -40,6 +44,26 @@ void kill_session(pid_t session) {
   }
 }
 
+void describe_kill(const Usage& usage, const Limits& limits, wire::ContainerExit& exit) {
+  exit.reason = usage.kill == Usage::Kill::memory ? Reason::OUT_OF_MEMORY : Reason::SIGNALED;
+  exit.code = SIGKILL;
+  if (usage.kill == Usage::Kill::processes) {
+    exit.message = "was killed for running " + more_processes_than(limits.processes);
+    return;
+  }
+  exit.message = fmt::format(
+      "{}: it reached {}, and its limit is {}",
+      usage.kill == Usage::Kill::memory ? "ran out of memory" : "was killed because its host ran out of memory",
+      format_bytes(usage.peak_memory), format_bytes(limits.memory));
+  if (const std::string_view name = usage.largest_name.data(); !name.empty()) {
+    exit.message +=
+        fmt::format("; its largest process was {}, with {}", printable(name), format_bytes(usage.largest_memory));
+  }
+  if (usage.shared_memory > limits.memory / 4) {
+    exit.message += fmt::format("; {} was shared memory or files in a tmpfs", format_bytes(usage.shared_memory));
+  }
+}
+
 void describe_failure(const StartFailure& failure, const std::string& program, wire::ContainerExit& exit) {
   using Step = StartFailure::Step;
   const auto action = failure.step == Step::execute        ? fmt::format("run '{}'", program)
@@ -63,12 +87,13 @@ ContainerProcess::ContainerProcess(EventLoop& loop, Pipe sockets, const Shepherd
       watch_(loop, control_.get()),
       child_(start_shepherd(loop, options, spec, sockets.write)),
       program_(spec.command.front()),
+      limits_(options.limits),
       events_(std::move(events)) {
   watch();
   child_.when_exited([this](ExitStatus status) {
     read_notices();
     if (!ending_) kill_session(child_.pid());
-    std::function(events_.on_ended)(describe_end(status));
+    std::function(events_.on_ended)(describe_end(status), status.signal != 0);
   });
 }
 
@@ -77,6 +102,7 @@ void ContainerProcess::stop() { ::shutdown(control_.get(), SHUT_WR); }
 void ContainerProcess::watch() {
   watch_.when_readable([this] {
     if (read_notices()) watch();
+    if (ending_ && ending_->kind == Notice::Kind::stuck) events_.on_stuck(describe_end({}));
   });
 }
 
@@ -89,7 +115,13 @@ bool ContainerProcess::read_notices() {
     switch (notice.kind) {
       case Notice::Kind::started: events_.on_started(notice.pid); break;
       case Notice::Kind::output: output = true; break;
-      case Notice::Kind::ended: ending_ = notice; break;
+      case Notice::Kind::ended:
+      case Notice::Kind::stuck:
+        ending_ = notice;
+        if (const std::string_view reason = notice.usage.cgroup_failure.data(); !reason.empty()) {
+          log::warning("a container was limited through its process tree instead of a cgroup: {}", reason);
+        }
+        break;
     }
   }
   const bool open = count < 0 && errno == EAGAIN;
@@ -108,13 +140,18 @@ wire::ContainerExit ContainerProcess::describe_end(ExitStatus shepherd) const {
     exit.message = "lost its supervising process, which " + exit.message;
     return exit;
   }
-  exit.peak_memory_bytes = ending_->peak_memory;
-  exit.cpu_micros = ending_->cpu_micros;
-  if (!status.success()) {
+  const auto& usage = ending_->usage;
+  exit.peak_memory_bytes = usage.peak_memory;
+  exit.cpu_micros = usage.cpu_micros;
+  if (!status.success() || usage.kill != Usage::Kill::none) {
     exit.stderr_tail.assign(ending_->stderr_tail.data(),
                             std::min<std::size_t>(ending_->tail_size, sizeof(Notice::stderr_tail)));
   }
-  if (ending_->start_failure.step != StartFailure::Step::none) {
+  if (usage.kill != Usage::Kill::none) {
+    describe_kill(usage, limits_, exit);
+  } else if (usage.fork_refused && !status.success()) {
+    exit.message += " after it was refused " + more_processes_than(limits_.processes);
+  } else if (ending_->start_failure.step != StartFailure::Step::none) {
     describe_failure(ending_->start_failure, program_, exit);
   } else if (ending_->log_error != 0 && status.success()) {
     exit.code = 1;

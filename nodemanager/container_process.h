@@ -17,8 +17,11 @@ class ContainerProcess {
   struct Events {
     std::function<void(pid_t)> on_started;
     std::function<void()> on_output;
-    /// Once the whole process tree is gone. It may destroy this object.
-    std::function<void(wire::ContainerExit)> on_ended;
+    /// The container is over, but a process outlasts SIGKILL.
+    std::function<void(wire::ContainerExit)> on_stuck;
+    /// Once the whole process tree is gone, unless `lost`: the shepherd was killed, and may have left its cgroup.
+    /// It may destroy this object.
+    std::function<void(wire::ContainerExit, bool lost)> on_ended;
   };
 
   ContainerProcess(EventLoop& loop, const ShepherdOptions& options, const wire::LaunchSpec& spec, Events events);
@@ -39,6 +42,7 @@ class ContainerProcess {
   ReadWatch watch_;
   Child child_;
   std::string program_;
+  Limits limits_;
   Events events_;
   std::optional<Notice> ending_;
 };

@@ -1,8 +1,13 @@
 #include "nodemanager/containers.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "common/log.h"
+#include "common/own_cgroups.h"
 #include "common/text.h"
 #include "nodemanager/container_user.h"
 #include "nodemanager/user_folders.h"
@@ -15,11 +20,38 @@ namespace {
 using Reason = wire::ExitReason;
 
 /// Heddle's masters and tasks are forks of their shepherd, so `ps` shows its arguments for them too.
-std::string label_of(const wire::Grant& grant, const wire::LaunchSpec& spec) {
+std::string role_of(const wire::LaunchSpec& spec) {
   const auto& word = spec.command.front();
   const bool is_internal = spec.use_node_binary && word.starts_with("internal-") && word.size() < 40 &&
                            std::ranges::all_of(word, [](char c) { return c == '-' || (c >= 'a' && c <= 'z'); });
-  return is_internal ? fmt::format("{} {}", grant.container_id, word) : grant.container_id;
+  return is_internal ? word : "command";
+}
+
+Limits limits_of(const wire::Grant& grant, const wire::LaunchSpec& spec, const Config::Nodes& nodes) {
+  const auto asked = grant.size.millicores;
+  // A master is mostly idle, and its whole application waits whenever it does.
+  const auto share = grant.is_master ? std::max<std::int64_t>(asked, 1000) : asked > 0 ? asked : 100;
+  const auto cap = asked == 0 ? 0 : asked + (spec.environment.contains(helper_core_variable) ? 1000 : 0);
+  static const auto host = std::int64_t{1000} * ::sysconf(_SC_NPROCESSORS_CONF);
+  // A container that asks for no memory still needs some to exist.
+  constexpr std::int64_t least_memory = 16 * mib;
+  // The size of one of Heddle's own masters is our estimate. A user could not raise it, so a miss must not be fatal.
+  const auto margin = grant.is_master && spec.use_node_binary ? 4 : 1;
+  return {std::max(margin * grant.size.memory_bytes, least_memory), share, cap < host ? cap : 0, nodes.max_processes};
+}
+
+bool is_in_memory(const std::string& folder) {
+  struct statfs system{};
+  return ::statfs(folder.c_str(), &system) == 0 && (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
+}
+
+CgroupParents choose_cgroups(const Containers::Options& options) {
+  if (!options.config.nodes.cgroups) return {};
+  // Moving takes as long as a whole embedded job.
+  auto cgroups = CgroupParents::claim(!options.node.embedded);
+  // A cgroup would count spills and map output there as memory, and could not free it.
+  if (is_in_memory(options.folders.shared)) cgroups.memory.clear();
+  return cgroups;
 }
 
 void name_devices(const NodeTraits& traits, const wire::Grant& grant, Environment& environment) {
@@ -48,9 +80,14 @@ Containers::Containers(EventLoop& loop, rpc::Client& resourcemanager, LogService
       options_(std::move(options)),
       events_(std::move(events)),
       own_(own_account()),
+      cgroups_(choose_cgroups(options_)),
       cache_(loop, resourcemanager, options_.folders.cache, options_.config.nodes.cache_size),
       preparing_(loop, 1),
-      looking_up_(loop, 4) {}
+      looking_up_(loop, 4),
+      sweeping_(loop, 1) {
+  if (cgroups_.folders().empty()) return;
+  sweeping_.run([this] { cgroups_.sweep(100ms); }, log::warn_on_error);
+}
 
 void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, std::string token) {
   const auto id = ContainerId::parse(grant.container_id);
@@ -105,7 +142,8 @@ void Containers::prepare(const ContainerId& id) {
   auto& container = containers_.at(id);
   container.preparing = true;
   std::map<std::string, std::string> links;
-  for (const auto& file : container.spec.files) links[file.name] = cache_.path_of(container.user, file);
+  for (const auto& file : container.spec.files)
+    links[file.name] = cache_.path_of(id.application.str(), container.user, file);
   preparing_.run(
       [environment = container.environment, links = std::move(links), user = container.user] {
         make_folder_for(user, environment.shuffle_directory);
@@ -129,12 +167,21 @@ void Containers::launch(const ContainerId& id) {
   environment.merge(default_environment(container.user));
   environment["TMPDIR"] = container.environment.scratch_directory;
   container.environment.write(environment);
-  const ShepherdOptions options{label_of(container.grant, container.spec),
-                                logs_.options_for(container.grant, container.spec), options_.config.nodes.stop_grace,
-                                container.user, static_cast<mode_t>(container.grant.umask) & 0777};
+  const ShepherdOptions options{id.str(),
+                                role_of(container.spec),
+                                logs_.options_for(container.grant, container.spec),
+                                options_.config.nodes.stop_grace,
+                                container.user,
+                                static_cast<mode_t>(container.grant.umask) & 0777,
+                                limits_of(container.grant, container.spec, options_.config.nodes),
+                                cgroups_};
   ContainerProcess::Events events{
       [this, id, is_master = container.grant.is_master](pid_t pid) { events_.on_started(id, pid, is_master); },
-      [this, id] { logs_.on_output(id); }, [this, id](wire::ContainerExit exit) { end(id, std::move(exit)); }};
+      [this, id] { logs_.on_output(id); }, [this, id](wire::ContainerExit exit) { on_stuck(id, std::move(exit)); },
+      [this, id](const wire::ContainerExit& exit, bool lost) {
+        if (!lost) return on_gone(id, exit);
+        sweeping_.run([this] { cgroups_.sweep(2s); }, [this, id, exit](const auto&) { on_gone(id, exit); });
+      }};
   try {
     container.process = std::make_unique<ContainerProcess>(loop_, options, container.spec, std::move(events));
     environment.clear();
@@ -164,6 +211,28 @@ void Containers::stop(const ContainerId& id) {
   container.stopping = true;
   if (container.process) return container.process->stop();
   if (!container.preparing) end(id, stopped());
+}
+
+void Containers::on_stuck(const ContainerId& id, wire::ContainerExit exit) {
+  if (stuck_.contains(id)) return;
+  log::warning("a process of {} outlasts SIGKILL; its room stays taken until it ends", id.str());
+  if (!events_.on_stuck) return;
+  stuck_[id] = std::move(containers_.at(id).process);
+  report_stuck();
+  end(id, std::move(exit));
+}
+
+void Containers::on_gone(const ContainerId& id, wire::ContainerExit exit) {
+  if (stuck_.erase(id) == 0) return end(id, std::move(exit));
+  log::info("the last process of {} has ended", id.str());
+  report_stuck();
+}
+
+void Containers::report_stuck() const {
+  std::vector<std::string> ids;
+  ids.reserve(stuck_.size());
+  for (const auto& [id, process] : stuck_) ids.push_back(id.str());
+  events_.on_stuck(std::move(ids));
 }
 
 void Containers::end(const ContainerId& id, wire::ContainerExit exit) {

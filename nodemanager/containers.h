@@ -36,6 +36,7 @@ class Containers {
   };
 
   Containers(EventLoop& loop, rpc::Client& resourcemanager, LogService& logs, Options options, Events events);
+  ~Containers() { cgroups_.give_back(); }
 
   /// The grant must have been checked. Does nothing for a container that was started or stopped before.
   void start(const wire::Grant& grant, const wire::LaunchSpec& spec, std::string token);
@@ -47,7 +48,7 @@ class Containers {
   /// Stops every container and removes every application's files, then calls `done`.
   void clear(std::function<void()> done);
   /// How containers are limited here, such as "cgroup v2".
-  std::string isolation() const { return "none"; }
+  std::string isolation() const { return cgroups_.describe(); }
 
  private:
   struct Container {
@@ -78,6 +79,9 @@ class Containers {
   void fail(const ContainerId& id, const Error& error);
   void end(const ContainerId& id, wire::ContainerExit exit);
   void remove(const ApplicationId& id, std::string folder, std::function<void()> done);
+  void on_stuck(const ContainerId& id, wire::ContainerExit exit);
+  void on_gone(const ContainerId& id, wire::ContainerExit exit);
+  void report_stuck() const;
   void clean_if_idle(const ApplicationId& id);
 
   EventLoop& loop_;
@@ -85,14 +89,17 @@ class Containers {
   Options options_;
   Events events_;
   UnixAccount own_;
+  CgroupParents cgroups_;
   FileCache cache_;
   std::map<ContainerId, Container> containers_;
+  std::map<ContainerId, std::unique_ptr<ContainerProcess>> stuck_;
   std::map<ApplicationId, Application> applications_;
   std::set<ApplicationId> finished_;
   std::function<void()> when_clear_;
   std::int64_t last_folder_ = 0;
   Workers preparing_;
   Workers looking_up_;
+  Workers sweeping_;
 };
 
 }  // namespace heddle::nm

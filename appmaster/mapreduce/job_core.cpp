@@ -20,6 +20,10 @@ constexpr int attempts_per_master = 1000;
 /// With no slow start set, reducers wait for this share of the maps as well.
 constexpr double usual_slow_start = 0.05;
 
+std::string describe(const wire::ContainerExit& exit) {
+  return exit.message + (exit.reason == Reason::OUT_OF_MEMORY ? ". Give tasks more with --memory." : "");
+}
+
 bool same_task(const wire::TaskName& left, const wire::TaskName& right) {
   return left.step == right.step && left.is_map == right.is_map && left.index == right.index;
 }
@@ -162,10 +166,11 @@ void JobCore::on_exit(const wire::ContainerExit& exit, TimePoint now) {
   if (!entry || ended_) return;
   auto& worker = entry.mapped();
   retire(worker);
-  const bool own_fault = exit.reason == Reason::EXITED || exit.reason == Reason::SIGNALED;
+  report_.peak_memory = std::max(report_.peak_memory, exit.peak_memory_bytes);
   wire::TaskResult result;
-  result.outcome = own_fault ? Outcome::FAILED : Outcome::ABANDONED;
-  result.message = "its container " + exit.message;
+  result.outcome = outcome_of(exit, worker);
+  result.message = "its container " + describe(exit);
+  const bool own_fault = result.outcome != Outcome::ABANDONED;
   result.stderr_tail = exit.stderr_tail;
   if (worker.task) {
     result.attempt_id = worker.task->attempt_id;
@@ -173,9 +178,10 @@ void JobCore::on_exit(const wire::ContainerExit& exit, TimePoint now) {
     settle(worker, result, now);
   } else if (!worker.called &&
              (own_fault || exit.reason == Reason::NOT_RUNNABLE || exit.reason == Reason::LAUNCH_FAILED)) {
-    if (exit.reason == Reason::NOT_RUNNABLE || ++barren_containers_ == max_barren_containers) {
+    if (exit.reason == Reason::NOT_RUNNABLE || exit.reason == Reason::OUT_OF_MEMORY ||
+        ++barren_containers_ == max_barren_containers) {
       const auto tail = last_lines(exit.stderr_tail, 20);
-      auto message = fmt::format("a task's container {}{}{}", exit.message, tail.empty() ? "" : ":\n", tail);
+      auto message = fmt::format("a task's container {}{}{}", describe(exit), tail.empty() ? "" : ":\n", tail);
       for (const auto& [name, path] : job_.request.local_files) {
         if (exit.message.find("'" + name + "'") != std::string::npos)
           message += fmt::format("\n  '{}' is {}", name, path);
@@ -184,6 +190,14 @@ void JobCore::on_exit(const wire::ContainerExit& exit, TimePoint now) {
     }
   }
   reconcile();
+}
+
+wire::TaskOutcome::type JobCore::outcome_of(const wire::ContainerExit& exit, const Worker& worker) {
+  if (exit.reason == Reason::EXITED || exit.reason == Reason::SIGNALED) return Outcome::FAILED;
+  if (exit.reason != Reason::OUT_OF_MEMORY) return Outcome::ABANDONED;
+  // The same task would need the same memory again, unless earlier tasks left some of it taken.
+  const bool may_pass = worker.counts && worker.has_succeeded && ++step_->task(worker.task->name).memory_kills == 1;
+  return may_pass ? Outcome::FAILED : Outcome::FAILED_FOR_GOOD;
 }
 
 void JobCore::on_node_lost(const std::string& node) {
@@ -249,7 +263,12 @@ wire::NextTask JobCore::next_task(const std::string& container, const wire::Next
     const auto kind = work_for(worker);
     kind ? assign(worker, *kind, now) : retire(worker);
   }
-  if (worker.task) next.__set_task(*worker.task);
+  if (worker.task) {
+    next.__set_task(*worker.task);
+    // These can be large, so no worker keeps a copy.
+    if (next.task.name.is_map) next.task.cuts = job_.plan.stages.at(next.task.stage).cuts;
+    next.task.previous_counters = previous_counters_;
+  }
   reconcile();
   return next;
 }
@@ -285,12 +304,8 @@ void JobCore::assign(Worker& worker, Kind kind, TimePoint now) {
   task.stage = step_->stage;
   task.maps = step_->maps.size();
   task.reducers = plan.reducers;
-  if (task.name.is_map) {
-    task.split = step_->splits[task.name.index];
-    task.cuts = plan.cuts;
-  }
+  if (task.name.is_map) task.split = step_->splits[task.name.index];
   task.feeds_later_stage = plan.feeds_later_stage;
-  task.previous_counters = previous_counters_;
   task.output_folder = work_folder_.attempt_folder(task.attempt_id);
   worker.counts = true;
   worker.started = now;
@@ -313,6 +328,7 @@ void JobCore::settle(Worker& worker, const wire::TaskResult& result, TimePoint n
   worker.task.reset();
   worker.counts = worker.gathering = worker.must_abandon = false;
   worker.status.clear();
+  worker.has_succeeded |= result.outcome == Outcome::SUCCEEDED;
   if (!counts) return;
   report_.peak_memory = std::max(report_.peak_memory, result.peak_memory_bytes);
   for (const auto& bad : result.bad_outputs) lose_output(bad.position, bad.reason, true);
@@ -335,7 +351,8 @@ void JobCore::succeeded(const wire::TaskName& name, const Worker& worker, const 
     return succeed();
   }
   auto& task = step_->task(name);
-  task.result = result;
+  step_->set_result(task, result);
+  for (const auto& note : result.notes) report_.add_note(note);
   task.took = now - worker.started;
   ++step_->tasks(kind_of(name)).done;
   if (!name.is_map || step_->reduces.all.empty()) return;
@@ -358,7 +375,7 @@ void JobCore::failed(const wire::TaskName& name, const std::string& node, const 
   const int percent = name.is_map ? tuning_.map_failure_percent : tuning_.reduce_failure_percent;
   if (!job_.__isset.replay && std::int64_t{100} * (tasks.left_out + 1) <= std::int64_t{percent} * tasks.size()) {
     ++tasks.left_out;
-    task.result.reset();
+    step_->clear_result(task);
     ++tasks.done;
     report_.add_note(
         fmt::format("Left out {}{}{}: {}", who, input.empty() ? "" : ", which read ", input, result.message));
@@ -446,7 +463,7 @@ void JobCore::restart_reducers() {
     auto& task = step_->reduces.all[index];
     if (!task.result) continue;
     driver_.discard({work_folder_.attempt_folder(task.result->attempt_id)});
-    task.result.reset();
+    step_->clear_result(task);
     --step_->reduces.done;
     step_->make_pending(Kind::reduce, index);
   }

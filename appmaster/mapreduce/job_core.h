@@ -67,6 +67,7 @@ class JobCore {
     wire::NodeAddress node;
     bool called = false;
     bool leaving = false;
+    bool has_succeeded = false;
     /// What it runs. An attempt of an earlier step, or of a task that was started again, no longer counts.
     std::optional<wire::TaskAssignment> task;
     bool counts = false;
@@ -89,6 +90,7 @@ class JobCore {
   void assign(Worker& worker, Kind kind, TimePoint now);
   void settle(Worker& worker, const wire::TaskResult& result, TimePoint now);
   void succeeded(const wire::TaskName& name, const Worker& worker, const wire::TaskResult& result, TimePoint now);
+  wire::TaskOutcome::type outcome_of(const wire::ContainerExit& exit, const Worker& worker);
   void failed(const wire::TaskName& name, const std::string& node, const wire::TaskResult& result);
   void lose_output(int position, const std::string& reason, bool counts);
   void restart_reducers();

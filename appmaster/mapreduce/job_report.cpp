@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::size_t max_notes = 50;
 constexpr std::size_t max_failures = 20;
+constexpr std::size_t max_printed = 64 * kib;
 constexpr std::size_t max_text = 2 * kib;
 /// Nobody wonders why a step took less than this.
 constexpr Duration noticeable = 200ms;
@@ -77,13 +78,10 @@ void JobReport::add_failure(const std::string& task, const std::string& node, co
 }
 
 wire::Counters JobReport::add_step(const Step& step, TimePoint now) {
-  CounterSet total;
+  const auto& total = step.counters;
   for (const auto* tasks : {&step.maps, &step.reduces}) {
     for (const auto& task : tasks->all) {
-      if (!task.result) continue;
-      total.add(task.result->counters);
-      printed += task.result->printed;
-      for (const auto& note : task.result->notes) add_note(note);
+      if (task.result) printed.append(task.result->printed, 0, max_printed - printed.size());
     }
   }
   counters.add(total.all());
@@ -172,7 +170,7 @@ wire::Report JobReport::render(const Step* current, const Running& running) cons
   }
   auto& notes = fields["notes"].emplace_array();
   for (const auto& note : notes_) notes.emplace_back(json_text(note));
-  if (!printed.empty()) fields["printed"] = json_text(std::string_view(printed).substr(0, 64 * kib));
+  if (!printed.empty()) fields["printed"] = json_text(printed);
   if (!replay.empty()) fields["replay"] = replay;
   fields["peak_memory_bytes"] = peak_memory;
   report.json = json::serialize(fields);

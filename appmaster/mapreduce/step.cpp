@@ -1,6 +1,7 @@
 #include "appmaster/mapreduce/step.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace heddle::mr {
 
@@ -11,6 +12,36 @@ Step::Step(int number, int stage, std::vector<wire::InputSplit> splits_in, int r
   for (const auto kind : {Kind::map, Kind::reduce}) {
     for (int index = 0; index < tasks(kind).size(); ++index) make_pending(kind, index);
   }
+}
+
+void Step::set_result(TaskState& task, const wire::TaskResult& result) {
+  clear_result(task);
+  for (const auto& [group, members] : result.counters) {
+    for (const auto& [name, value] : members) {
+      auto& total = counters.at(group, name);
+      add_to(total, value);
+      if (value != 0) task.counted.emplace_back(&total, value);
+    }
+  }
+  task.counted.shrink_to_fit();
+  auto& kept = task.result.emplace();
+  kept.attempt_id = result.attempt_id;
+  kept.files = result.files;
+  kept.next_stage_bytes = result.next_stage_bytes;
+  kept.largest_key = result.largest_key;
+  kept.largest_key_records = result.largest_key_records;
+  // Far more than a report shows, since tasks end in any order and it shows the first.
+  constexpr std::size_t most_printed = 8 << 20;
+  if (printed_ < most_printed) kept.printed = result.printed;
+  printed_ += kept.printed.size();
+}
+
+void Step::clear_result(TaskState& task) {
+  for (const auto& [total, value] : std::exchange(task.counted, {})) {
+    add_to(*total, static_cast<std::int64_t>(-static_cast<std::uint64_t>(value)));
+  }
+  if (task.result) printed_ -= task.result->printed.size();
+  task.result.reset();
 }
 
 void Step::make_pending(Kind kind, int index) {

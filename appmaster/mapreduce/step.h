@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/clock.h"
+#include "mrruntime/job/counters.h"
 #include "wire/mapreduce_types.h"
 
 namespace heddle::mr {
@@ -21,8 +22,11 @@ struct TaskState {
   int attempts = 0;
   int failures = 0;
   int losses = 0;
-  /// Of the attempt that counts.
+  int memory_kills = 0;
+  /// Of the attempt that counts, without its counters and notes.
   std::optional<wire::TaskResult> result;
+  /// What that attempt added to each of the step's counters.
+  std::vector<std::pair<std::int64_t*, std::int64_t>> counted;
   Duration took{};
   /// Of a map's last output, which reducers may have read.
   std::optional<std::int64_t> digest;
@@ -41,10 +45,16 @@ struct Tasks {
 class Step {
  public:
   Step(int number, int stage, std::vector<wire::InputSplit> splits, int reducers, TimePoint now);
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
 
   Tasks& tasks(Kind kind) { return kind == Kind::map ? maps : reduces; }
   const Tasks& tasks(Kind kind) const { return kind == Kind::map ? maps : reduces; }
   TaskState& task(const wire::TaskName& name) { return tasks(kind_of(name)).all.at(name.index); }
+
+  /// Replaces what an earlier attempt left. A master holds this for every task, so it is kept small.
+  void set_result(TaskState& task, const wire::TaskResult& result);
+  void clear_result(TaskState& task);
 
   void make_pending(Kind kind, int index);
   /// Prefers a map whose input is on `host`.
@@ -68,8 +78,10 @@ class Step {
   Tasks maps;
   Tasks reduces;
   TimePoint started;
+  CounterSet counters;  ///< Of all the results.
 
  private:
+  std::size_t printed_ = 0;
   std::map<std::string, std::set<int>> pending_on_;
   std::map<std::string, int> outputs_on_;
   wire::MapOutputs outputs_;

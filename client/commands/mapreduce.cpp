@@ -13,6 +13,7 @@
 #include "client/exit_codes.h"
 #include "client/logs.h"
 #include "client/submission.h"
+#include "common/own_cgroups.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "mrruntime/examples/catalog.h"
@@ -62,6 +63,18 @@ std::string describe_plan(const wire::JobDescription& job) {
     text += fmt::format(", then {}", format_count(std::ssize(job.plan.stages) - 1, "more stage"));
   return fmt::format("{}, up to {} at a time with {} each", text, job.request.slots,
                      format_bytes(job.request.map_memory));
+}
+
+/// A master holds every split and every task's result, and a reply on its way to each running task.
+Resources master_size_for(const wire::JobDescription& job, std::int64_t description_bytes) {
+  std::int64_t tasks = 0;
+  std::int64_t reply = 32 * kib;
+  for (const auto& stage : job.plan.stages) {
+    tasks += std::ssize(stage.splits) + stage.reducers;
+    for (const auto& cut : stage.cuts) reply += std::ssize(cut);
+  }
+  const auto bytes = tasks * 2 * kib + 3 * description_bytes + std::min<std::int64_t>(tasks, job.request.slots) * reply;
+  return builtin_master_size + Resources{0, bytes / mib * mib};
 }
 
 class MapReduceRun {
@@ -160,6 +173,7 @@ class MapReduceRun {
       notes.insert(notes.end(), more.begin(), more.end());
     }
     job_.task.use_node_binary = is_builtin();
+    if (is_streaming()) job_.task.environment[helper_core_variable] = "1";
     job_.task.command = is_builtin() ? std::vector<std::string>{mr::task_command}
                                      : std::vector<std::string>{"./" + shipped_program, mr::task_argument};
   }
@@ -183,7 +197,8 @@ class MapReduceRun {
 
   void submit(Submission& submission) {
     if (!is_builtin()) shipment_.add_file(command_.program + "#" + shipped_program);
-    shipment_.add_content(mr::description_file, rpc::encode(job_));
+    const auto description = rpc::encode(job_);
+    shipment_.add_content(mr::description_file, description);
     const Settings settings(request_.properties);
     wire::Submission sent;
     sent.name = settings.text("mapreduce.job.name", base_name(command_.program));
@@ -193,10 +208,7 @@ class MapReduceRun {
     sent.master.use_node_binary = true;
     sent.master.command = {mr::master_command};
     sent.master.files = {shipment_.files().back()};
-    // It holds every split and every task's result.
-    std::int64_t tasks = 0;
-    for (const auto& stage : job_.plan.stages) tasks += std::ssize(stage.splits) + stage.reducers;
-    sent.master_size = rpc::to_wire(builtin_master_size + Resources{0, tasks * 4 * kib / mib * mib});
+    sent.master_size = rpc::to_wire(master_size_for(job_, std::ssize(description)));
     sent.container_sizes = {job_.map_size};
     if (std::ranges::any_of(job_.plan.stages, [](const auto& stage) { return stage.reducers > 0; })) {
       sent.container_sizes.push_back(job_.reduce_size);

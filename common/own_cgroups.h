@@ -1,0 +1,34 @@
+// Where this process stands in the kernel's cgroup hierarchies.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace heddle {
+
+/// In a container's variables, lets it use one more core than it was granted while that core is idle. It is for a
+/// runtime that feeds a script, and should work beside it.
+inline constexpr const char* helper_core_variable = "HEDDLE_HELPER_CORE";
+
+struct OwnCgroups {
+  struct Place {
+    std::string mount;
+    std::string folder;  ///< At or beneath `mount`. Empty if that hierarchy is not mounted here.
+  };
+  /// Version 2, in which the three places are one. It is used unless version 1 holds one of their controllers.
+  bool unified = false;
+  Place memory;
+  Place cpu;
+  Place pids;
+
+  static OwnCgroups find();
+};
+
+/// How many processes in the cgroup the kernel has killed for lack of memory.
+std::int64_t memory_kills_in(const std::string& folder, bool unified);
+/// How often the cgroup was refused a new process or thread.
+std::int64_t refused_forks_in(const std::string& folder);
+/// The words for going past a container's limit.
+std::string more_processes_than(std::int64_t limit);
+
+}  // namespace heddle
