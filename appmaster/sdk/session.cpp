@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "appmaster/sdk/external.h"
 #include "common/text.h"
 #include "thrift/certificates.h"
 #include "wire/container.h"
@@ -29,14 +30,33 @@ Session::Session(Master& master)
 int Session::run() {
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    if (external_) environment_ = rpc::ContainerEnvironment::read();
-    register_master();
+    if (external_) return run_outside();
+    const SignalWatch signals(loop_, {SIGTERM}, [this](int) {
+      if (environment_.embedded && !outcome_) master_.on_abort();
+      loop_.stop();
+    });
     serve();
     return 0;
   } catch (const std::exception& exception) {
     fmt::print(stderr, "heddle: {}\n", printable(exception.what(), true));
     return 1;
   }
+}
+
+int Session::run_outside() {
+  External external;
+  environment_ = external.environment();
+  try {
+    // The first signal is a kill, and the second does not wait for its end.
+    const SignalWatch signals(loop_, {SIGINT, SIGTERM}, [this, first = true](int) mutable {
+      std::exchange(first, false) ? post([this] { master_.on_kill(); }) : loop_.stop();
+    });
+    serve();
+  } catch (const Error& error) {
+    // That is also the answer to a repeated finish_application.
+    if (error.code() != Code::stale) throw;
+  }
+  return external.conclude();
 }
 
 void Session::register_master() {
@@ -54,10 +74,7 @@ void Session::register_master() {
 }
 
 void Session::serve() {
-  const SignalWatch signals(loop_, {SIGTERM}, [this](int) {
-    if (environment_.embedded && !outcome_) master_.on_abort();
-    loop_.stop();
-  });
+  register_master();
   while (true) {
     try {
       return loop_.run();
@@ -217,9 +234,10 @@ void Session::take_calls(const std::string& name) {
 void Session::deliver(const std::string& name, const wire::WaitingCall& call) {
   if (outcome_ || !held_.contains(call.container_id)) return;
   master_.on_call(call.container_id, call.call, Answer([this, name, number = call.number](auto answer) {
-    answer.number = number;
-    nodes_.at(name)->client.call(wire::container_protocol::answer_call, answer, {rpc::no_deadline}, [](auto&) {});
-  }));
+                    answer.number = number;
+                    nodes_.at(name)->client.call(wire::container_protocol::answer_call, answer, {rpc::no_deadline},
+                                                 [](auto&) {});
+                  }));
 }
 
 void Session::deliver(const wire::UserCall& call) {
@@ -260,16 +278,18 @@ void Session::finish(State::type outcome, const std::string& message) {
 }
 
 void Session::send_outcome() {
-  resourcemanager().call(wire::master_protocol::finish_application, *outcome_, {rpc::no_deadline}, [this](auto& result) {
-    const bool refused = result.error && (result.error->code() == Code::invalid || result.error->code() == Code::limit);
-    if (refused && !std::exchange(report_refused_, true)) {
-      fmt::print(stderr, "heddle: the last report is left out: {}\n", result.error->what());
-      outcome_->report = {};
-      return send_outcome();
-    }
-    result.value();
-    loop_.stop();
-  });
+  resourcemanager().call(
+      wire::master_protocol::finish_application, *outcome_, {rpc::no_deadline}, [this](auto& result) {
+        const bool refused =
+            result.error && (result.error->code() == Code::invalid || result.error->code() == Code::limit);
+        if (refused && !std::exchange(report_refused_, true)) {
+          fmt::print(stderr, "heddle: the last report is left out: {}\n", result.error->what());
+          outcome_->report = {};
+          return send_outcome();
+        }
+        result.value();
+        loop_.stop();
+      });
 }
 
 }  // namespace heddle::sdk

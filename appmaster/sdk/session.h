@@ -43,6 +43,7 @@ class Session {
     std::int64_t registration = 0;
   };
 
+  int run_outside();
   void register_master();
   void serve();
   void allocate();
