@@ -1,5 +1,6 @@
 #include "client/app_file.h"
 
+#include "client/app_services.h"
 #include "client/app_values.h"
 #include "client/options.h"
 #include "common/policy.h"
@@ -18,27 +19,13 @@ std::string default_name(const std::string& path) {
   return stem == "app" ? base_name(parent_path(path)) : stem;
 }
 
-void read_files(const Yaml& yaml, const std::string& folder, Shipment& shipment) {
-  for (const auto& [key, add] : {std::pair("files", &Shipment::add_file), {"archives", &Shipment::add_archive}}) {
-    const auto listed = yaml.find(key);
-    if (!listed) continue;
-    for (const auto& item : listed->one_or_more()) {
-      item.as([&, add = add](const std::string& typed) {
-        const bool stands_alone = typed.empty() || typed.starts_with('/') || typed.find(":/") != std::string::npos;
-        (shipment.*add)(stands_alone ? typed : fmt::format("{}/{}", folder, typed));
-      });
-    }
-  }
-}
-
 void read_master(const Yaml& master, const std::vector<std::string>& arguments, wire::Submission& submission) {
   master.expect_keys({"command", "resources", "env"});
   submission.master.command = read_command_of(master, arguments);
   auto variables = read_variables_of(master);
   variables.merge(submission.master.environment);
   submission.master.environment = std::move(variables);
-  const auto size = master.find("resources");
-  submission.master_size = rpc::to_wire(size ? read_resources(*size, default_master_size) : default_master_size);
+  submission.master_size = rpc::to_wire(read_resources_of(master, default_master_size));
 }
 
 void read_sizes(const Yaml& containers, wire::Submission& submission) {
@@ -49,32 +36,47 @@ void read_sizes(const Yaml& containers, wire::Submission& submission) {
 
 }  // namespace
 
-AppFile AppFile::read(const std::string& path, const std::vector<std::string>& arguments) {
-  const auto yaml = Yaml::load(path);
-  yaml.expect_keys(
-      {"name", "type", "queue", "priority", "attempts", "env", "files", "archives", "master", "containers"});
+AppFile AppFile::parse(const Yaml& yaml, const std::string& path, const std::vector<std::string>& arguments) {
+  yaml.expect_keys({"name", "type", "queue", "priority", "attempts", "env", "files", "archives", "master", "containers",
+                    "services"});
   const auto master = yaml.find("master");
-  if (!master) yaml.fail("there is nothing to run. Add 'master:' with a command.");
+  const auto services = yaml.find("services");
+  const auto containers = yaml.find("containers");
+  if (!master && !services) yaml.fail("there is nothing to run. Add 'master:' with a command, or 'services:'.");
+  if (master && services) master->fail("declared services have a master already. Keep 'master' or 'services'.");
+  if (containers && services) containers->fail("this goes with 'master'. Each service has its own 'resources'.");
 
-  AppFile app;
+  AppFile app{.folder = parent_path(path)};
   auto& submission = app.submission;
   const auto as_it_is = [](const std::string& text) { return text; };
-  submission.name = default_name(absolute_path(path));
-  submission.type = "CUSTOM";
+  submission.name = default_name(path);
+  submission.type = master ? "CUSTOM" : "SERVICES";
   yaml.read("name", submission.name, as_it_is);
   yaml.read("type", submission.type, parse_plain_word);
   yaml.read("queue", submission.queue, as_it_is);
   yaml.read("priority", submission.priority, integer_in(-max_priority, max_priority));
   yaml.read("attempts", submission.max_attempts, integer_in(1, 99));
   submission.master.environment = read_variables_of(yaml);
-  read_master(*master, arguments, submission);
-  if (const auto containers = yaml.find("containers")) read_sizes(*containers, submission);
+  if (master) read_master(*master, arguments, submission);
+  if (containers) read_sizes(*containers, submission);
+  if (services) app.plan = read_services(*services, arguments);
 
-  const auto folder = parent_path(absolute_path(path));
-  read_files(yaml, folder, app.shipment);
-  if (app.shipment.files().empty()) submission.master.directory = folder;
-  submission.master.files = app.shipment.files();
+  if (const auto files = yaml.find("files")) app.files = files->one_or_more();
+  if (const auto archives = yaml.find("archives")) app.archives = archives->one_or_more();
+  if (app.files.empty() && app.archives.empty())
+    (app.plan ? app.plan->directory : submission.master.directory) = app.folder;
   return app;
+}
+
+Shipment AppFile::ship() const {
+  const auto beside = [&](const std::string& typed) {
+    const bool stands_alone = typed.empty() || typed.starts_with('/') || typed.find(":/") != std::string::npos;
+    return stands_alone ? typed : fmt::format("{}/{}", folder, typed);
+  };
+  Shipment shipment;
+  for (const auto& file : files) file.as([&](const std::string& typed) { shipment.add_file(beside(typed)); });
+  for (const auto& file : archives) file.as([&](const std::string& typed) { shipment.add_archive(beside(typed)); });
+  return shipment;
 }
 
 }  // namespace heddle::client

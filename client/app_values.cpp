@@ -37,8 +37,6 @@ std::vector<std::string> plain_words(std::string_view line) {
   return words;
 }
 
-}  // namespace
-
 std::vector<std::string> read_command(const Yaml& yaml, const std::vector<std::string>& arguments) {
   std::vector<std::string> words;
   for (const auto& word : yaml.one_or_more()) words.push_back(read_text(word));
@@ -52,6 +50,8 @@ std::vector<std::string> read_command(const Yaml& yaml, const std::vector<std::s
   words.insert(words.end(), arguments.begin(), arguments.end());
   return words;
 }
+
+}  // namespace
 
 std::vector<std::string> read_command_of(const Yaml& owner, const std::vector<std::string>& arguments) {
   const auto command = owner.find("command");
@@ -79,6 +79,11 @@ Resources read_resources(const Yaml& yaml, Resources size) {
     }
   }
   return size;
+}
+
+Resources read_resources_of(const Yaml& owner, const Resources& size) {
+  const auto given = owner.find("resources");
+  return given ? read_resources(*given, size) : size;
 }
 
 Environment read_variables_of(const Yaml& owner) {

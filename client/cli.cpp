@@ -22,6 +22,7 @@ Cli::Cli(Words typed)
   add_run_commands(*this);
   add_submit_command(*this);
   add_application_commands(*this);
+  add_scale_command(*this);
   add_log_commands(*this);
   add_queue_commands(*this);
   add_simulate_command(*this);

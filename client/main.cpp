@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "appmaster/mapreduce/mapreduce_master.h"
+#include "appmaster/services/services_master.h"
 #include "appmaster/shell/shell_master.h"
 #include "client/cli.h"
 #include "client/exit_codes.h"
@@ -32,6 +33,8 @@ std::optional<int> run_internal(const std::vector<std::string>& words) {
   if (words[0] == mr::master_command) return mr::run_master();
   if (words[0] == mr::task_command) return mr::run_tasks(mr::find_builtin);
   if (words[0] == shell::master_command) return shell::run_master(shell::Task::from_arguments(arguments));
+  if (words[0] == services::master_command) return services::run_master();
+  if (words[0] == services::instance_command) return services::run_instance();
   if (words[0] != nm::unpack_command) return std::nullopt;
   try {
     unpack_here(STDIN_FILENO);

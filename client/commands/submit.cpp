@@ -1,14 +1,15 @@
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "appmaster/services/services_master.h"
 #include "client/app_file.h"
+#include "client/app_services.h"
 #include "client/cli.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
 #include "client/passthrough.h"
 #include "client/submission.h"
 #include "common/text.h"
+#include "thrift/profile.h"
 
 namespace heddle::client {
 namespace {
@@ -17,62 +18,85 @@ struct SubmitCommand {
   SubmitOptions submit;
   std::string file;
   Words arguments;
+  bool external = false;
 };
 
-/// Copies the output of some containers to ours.
-class Outputs {
- public:
-  explicit Outputs(Submission& submission) : submission_(submission) {}
-
-  void follow(const std::string& container, const std::string& node) {
-    if (container.empty()) return;
-    for (const auto& [stream, fd] :
-         {std::pair(wire::LogStream::STDOUT, STDOUT_FILENO), {wire::LogStream::STDERR, STDERR_FILENO}}) {
-      streams_.try_emplace({container, fd}, submission_, stream, fd).first->second.follow(container, node);
-    }
+/// A user's own master speaks for its application, and so do main services. With neither, every instance is shown.
+OutputOptions shown_output(const AppFile& app) {
+  if (!app.plan) return {.masters_only = true, .raw = true};
+  OutputOptions shown;
+  int instances = 0;
+  for (const auto& service : app.plan->services) {
+    if (!service.is_main) continue;
+    shown.tasks.push_back(service.name);
+    instances += service.instances;
   }
+  shown.raw = instances == 1;
+  shown.prefix = shown.tasks.empty();
+  return shown;
+}
 
-  /// Waits for the rest, and returns why some is missing, if it is.
-  std::optional<Error> finish() {
-    submission_.cluster().loop().run_until(
-        [&] { return std::ranges::all_of(streams_, [](const auto& entry) { return entry.second.done(); }); });
-    for (const auto& [key, stream] : streams_) {
-      if (stream.error()) return stream.error();
-    }
-    return std::nullopt;
-  }
-
- private:
-  Submission& submission_;
-  std::map<std::pair<std::string, int>, Passthrough> streams_;
-};
-
-int follow(Submission& submission, const SubmitOptions& options) {
+int follow(Submission& submission, const SubmitOptions& options, OutputOptions shown) {
   if (options.detach) return submission.follow([](const auto&) {}), exit_success;
-  Outputs outputs(submission);
+  const bool shows_master = shown.masters_only;
+  const bool is_result = !shown.prefix;
   ProgressDisplay progress;
+  shown.before_write = [&] { progress.clear(); };
+  ApplicationOutput output(submission, std::move(shown));
   auto info = submission.follow([&](const wire::ApplicationInfo& update) {
-    if (!options.quiet) progress.show(update);
-    // Its node knows nothing of a master that has only been granted.
-    if (update.master_pid != 0 || has_ended(update)) outputs.follow(update.master_container_id, update.master_node);
+    if (!options.quiet && output.idle()) progress.show(update);
   });
   progress.clear();
-  const auto lost = outputs.finish();
-  // The end of its stderr follows, which has just been shown.
-  if (!lost && info.message.starts_with("its master ")) info.message = info.message.substr(0, info.message.find(":\n"));
+  int code = exit_success;
+  try {
+    output.finish();
+    // The end of its stderr follows, which has just been shown.
+    if (info.message.starts_with("its master ") && shows_master) {
+      info.message = info.message.substr(0, info.message.find(":\n"));
+    }
+  } catch (const Error& error) {
+    say("heddle: {}\n", printable(error.what()));
+    if (is_result) code = exit_code_of(error.code());
+  }
   say("{}", summary(info, options.quiet));
-  if (info.state != wire::ApplicationState::SUCCEEDED) return submission.interrupted_code().value_or(exit_job_failed);
-  if (lost) say("heddle: some output is lost: {}\n", printable(lost->what()));
-  return exit_success;
+  const bool succeeded = info.state == wire::ApplicationState::SUCCEEDED;
+  if (succeeded && !options.quiet && !info.message.empty()) say("{}\n", printable(info.message, true));
+  return succeeded ? code : submission.interrupted_code().value_or(exit_job_failed);
+}
+
+/// Gives the services their built-in master, and their default memory.
+void add_services(wire::ServicePlan plan, const Submission& submission, wire::Submission& sent, Shipment& shipment) {
+  for (auto& service : plan.services) {
+    auto& size = service.size;
+    const auto share = submission.default_memory(std::max(size.millicores, default_service_millicores));
+    if (size.memory_bytes == 0) size.memory_bytes = share;
+    sent.container_sizes.push_back(size);
+  }
+  const auto& label = plan.services.front().label;
+  if (std::ranges::all_of(plan.services, [&](const auto& each) { return each.label == label; }))
+    sent.container_label = label;
+  sent.master.use_node_binary = true;
+  sent.master.command = {services::master_command};
+  sent.master_size = rpc::to_wire(builtin_master_size);
+  shipment.add_content(services::plan_file, rpc::encode(plan));
 }
 
 int submit(SubmitCommand command) {
-  auto app = AppFile::read(command.file, command.arguments);
+  auto app = AppFile::parse(Yaml::load(command.file), absolute_path(command.file), command.arguments);
+  if (command.external) {
+    if (app.plan)
+      throw Error(Code::invalid, "--external is for a master of your own, and these are declared services.");
+    if (command.submit.cluster.empty()) throw rpc::no_cluster();
+    app.submission.external_master = command.submit.detach = true;
+  }
+  auto shipment = app.ship();
   if (command.submit.priority == 0) command.submit.priority = app.submission.priority;
   Submission submission(command.submit);
-  app.submission.master.followed = !command.submit.detach;
-  submission.submit(std::move(app.submission), app.shipment);
-  return submission.attached() ? follow(submission, command.submit) : exit_success;
+  (app.plan ? app.plan->followed : app.submission.master.followed) = !command.submit.detach;
+  if (app.plan) add_services(*app.plan, submission, app.submission, shipment);
+  app.submission.master.files = shipment.files();
+  submission.submit(std::move(app.submission), shipment);
+  return submission.attached() ? follow(submission, command.submit, shown_output(app)) : exit_success;
 }
 
 }  // namespace
@@ -84,7 +108,9 @@ void add_submit_command(Cli& cli) {
                                kept.submit = cli.submit_options();
                                return submit(kept);
                              });
-  command.word("file", kept.file, "The application, in YAML. Words after -- are added to its command");
+  command.word("file", kept.file, "The application, in YAML. Words after -- are added to its command")
+      .flag("--external", kept.external,
+            "Print the id, and wait for a master that you start with HEDDLE_APPLICATION_ID");
   cli.add_submit_options(command);
   command.intercept([&kept](Words& words) {
     const auto mark = std::ranges::find(words, "--");

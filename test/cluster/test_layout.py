@@ -14,6 +14,7 @@ MAY_INCLUDE = {
     "mrruntime": (*SHARED, "mrruntime/", "heddle/"),
     "mrruntime/job": (*SHARED, "mrruntime/job/", "heddle/"),
     "appmaster/shell": (*SHARED, "appmaster/sdk/", "heddle/master.h", "appmaster/shell/"),
+    "appmaster/services": (*SHARED, "appmaster/sdk/", "heddle/master.h", "appmaster/services/"),
     "appmaster/sdk": (*SHARED, "appmaster/sdk/", "heddle/master.h"),
     "appmaster/mapreduce": (*SHARED, "appmaster/sdk/", "heddle/master.h", "appmaster/mapreduce/", "mrruntime/job/"),
 }

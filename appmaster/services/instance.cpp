@@ -1,0 +1,167 @@
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "appmaster/sdk/ports.h"
+#include "appmaster/services/addresses.h"
+#include "appmaster/services/services_master.h"
+#include "common/text.h"
+#include "thrift/master_link.h"
+#include "wire/services.h"
+
+namespace heddle::services {
+namespace {
+
+constexpr Duration first_probe = 5ms;
+constexpr Duration longest_probe_pause = 500ms;
+
+class Supervisor {
+ public:
+  Supervisor()
+      : container_(rpc::ContainerEnvironment::read()),
+        plan_(read_plan()),
+        spec_(std::ranges::find(plan_.services, environment_variable("HEDDLE_SERVICE"), &wire::ServiceSpec::name)),
+        folder_(container_.scratch_directory + "/.heddle-addresses"),
+        master_(loop_, container_),
+        probe_timer_(loop_) {
+    HEDDLE_CHECK(spec_ != plan_.services.end());
+  }
+
+  ExitStatus run() {
+    prepare();
+    std::optional<Child> command;
+    try {
+      command = start(spec_->command, {-1, STDOUT_FILENO, STDERR_FILENO});
+    } catch (const Error& error) {
+      fmt::print(stderr, "heddle: {}\n", error.what());
+      return {.code = error.code() == Code::not_found ? 127 : 126};
+    }
+    // A stop signals the whole process group, so the command has had its own.
+    const SignalWatch signals(loop_, {SIGTERM}, [this](int) { stopping_ = true; });
+    std::optional<ExitStatus> status;
+    command->when_exited([&](ExitStatus ended) { status = ended; });
+    news_.ready = spec_->readiness == wire::Readiness::STARTED;
+    sync();
+    if (spec_->readiness == wire::Readiness::PORT || spec_->readiness == wire::Readiness::COMMAND) probe_later();
+    while (!status) {
+      try {
+        loop_.run_until([&] { return status.has_value(); });
+        loop_.poll();  // For the signal, which may come second.
+      } catch (const Error& error) {
+        if (!stopping_) throw;
+      }
+    }
+    probe_.reset();
+    if (stopping_) outlast_group();
+    return *status;
+  }
+
+ private:
+  /// Waits for the master's leave to start.
+  void prepare() {
+    if (spec_->fixed_port != 0) news_.ports.push_back(spec_->fixed_port);
+    while (news_.ports.size() < spec_->ports.size()) news_.ports.push_back(ports_.emplace_back().number());
+    wire::AddressBook book;
+    while (book.version == 0) book = master_.get(wire::instance_protocol::sync_instance, news_);
+    make_directory(folder_);
+    publish(book);
+
+    const auto index = to_number<int>(environment_variable("HEDDLE_INSTANCE"));
+    const auto own = std::ranges::find_if(book.instances, [&](const wire::InstanceAddress& address) {
+      return address.service_index == spec_ - plan_.services.begin() && address.instance == index;
+    });
+    HEDDLE_CHECK(own != book.instances.end());
+    host_ = own->host;
+    variables_ = address_variables(plan_, book);
+    variables_.merge(own_address_variables(*spec_, *own));
+    variables_["HEDDLE_SERVICES_DIR"] = folder_;
+    variables_.merge(own_environment());
+    rpc::ContainerEnvironment::remove_secrets(variables_);
+  }
+
+  Child start(const std::vector<std::string>& words, std::vector<int> descriptors) {
+    const auto& name = words.front();
+    const auto program = find_program(name, fmt::format("{}:{}", container_.files_directory, variables_["PATH"]));
+    if (!program && name.find('/') == std::string::npos) {
+      throw Error(Code::not_found, "'{}' is neither a shipped file nor on PATH", name);
+    }
+    return {loop_, {program.value_or(name), words, variables_, "", std::move(descriptors)}};
+  }
+
+  void publish(const wire::AddressBook& book) {
+    if (book.version <= news_.known_version) return;
+    news_.known_version = book.version;
+    for (auto& [name, content] : address_files(plan_, book)) {
+      const auto [known, is_new] = files_.try_emplace(name);
+      if (is_new || known->second != content) write_file(fmt::format("{}/{}", folder_, name), content);
+      known->second = std::move(content);
+    }
+  }
+
+  void sync() {
+    master_.call(wire::instance_protocol::sync_instance, news_, [this, call = ++last_call_](const auto& book) {
+      publish(book);
+      if (call == last_call_) sync();
+    });
+  }
+
+  void probe_later() {
+    probe_timer_.after(probe_pause_, [this] { probe(); });
+    probe_pause_ = std::min(probe_pause_ * 3 / 2, longest_probe_pause);
+  }
+
+  void probe() {
+    if (stopping_) return;
+    if (spec_->readiness == wire::Readiness::PORT) return probed(sdk::accepts_connections(host_, news_.ports.front()));
+    probe_ = start(spec_->ready_command, {-1, -1, -1});
+    probe_->when_exited([this](ExitStatus status) { probed(status.success()); });
+  }
+
+  void probed(bool ready) {
+    news_.ready = ready;
+    ready ? sync() : probe_later();
+  }
+
+  /// A shell dies of SIGTERM at once, and the container with this process. The shell's children get the node's grace.
+  static void outlast_group() {
+    const auto is_other = [self = ::getpid(), group = ::getpgrp()](const ProcessInfo& process) {
+      return process.group == group && process.pid != self && process.state != 'Z';
+    };
+    while (std::ranges::any_of(list_processes(), is_other)) std::this_thread::sleep_for(20ms);
+  }
+
+  rpc::ContainerEnvironment container_;
+  wire::ServicePlan plan_;
+  std::vector<wire::ServiceSpec>::iterator spec_;
+  std::string folder_;
+  EventLoop loop_;
+  rpc::MasterLink master_;
+  std::vector<sdk::ReservedPort> ports_;
+  std::string host_;
+  Environment variables_;
+  std::map<std::string, std::string> files_;
+  wire::InstanceNews news_;
+  std::int64_t last_call_ = 0;
+  std::optional<Child> probe_;
+  Timer probe_timer_;
+  Duration probe_pause_ = first_probe;
+  bool stopping_ = false;
+};
+
+}  // namespace
+
+int run_instance() {
+  const auto status = Supervisor().run();
+  if (status.signal != 0) {
+    const rlimit no_core{};
+    ::setrlimit(RLIMIT_CORE, &no_core);
+    std::signal(status.signal, SIG_DFL);
+    std::raise(status.signal);
+  }
+  return status.shell_code();
+}
+
+}  // namespace heddle::services

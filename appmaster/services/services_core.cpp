@@ -1,0 +1,310 @@
+#include "appmaster/services/services_core.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "heddle/master.h"
+
+namespace heddle::services {
+namespace {
+
+using State = Instance::State;
+using Reason = wire::ExitReason;
+using Restart = wire::RestartPolicy;
+using Event = wire::ServiceEvent;
+
+/// An instance that has run this long has its earlier failures forgotten.
+constexpr Duration steady_life = 60s;
+constexpr Duration longest_backoff = 60s;
+/// A command that never began is safe to try again, whatever its policy.
+constexpr int launch_retries = 3;
+constexpr int tail_lines = 20;
+
+}  // namespace
+
+int Service::count(State state) const {
+  return static_cast<int>(std::count_if(instances.begin(), instances.begin() + size,
+                                        [&](const Instance& instance) { return instance.state == state; }));
+}
+
+std::string Service::name_of(int index) const { return fmt::format("{}-{}", spec.name, index); }
+
+ServicesCore::ServicesCore(const wire::ServicePlan& plan, const std::vector<wire::ServiceRecord>& journal,
+                           Driver& driver)
+    : driver_(driver) {
+  for (const auto& spec : plan.services) {
+    services_.push_back({spec, spec.instances, std::vector<Instance>(spec.instances)});
+  }
+  for (const auto& record : journal) replay(record);
+  for (auto& service : services_) {
+    note_wholeness(service);
+    for (int index = 0; index < service.size; ++index) {
+      const auto& instance = service.instances[index];
+      if (instance.starts == 0 || instance.state == State::finished) continue;
+      end(false, fmt::format("{} was cut off by a restart of its master, and has 'restart: never'. Submit it again.",
+                             service.name_of(index)));
+    }
+  }
+}
+
+void ServicesCore::replay(const wire::ServiceRecord& record) {
+  if (record.event == Event::SCALED) return resize(record.service_index, record.number);
+  auto& instance = at({record.service_index, record.number});
+  instance.starts = 1;
+  if (record.event == Event::FINISHED) instance.state = State::finished;
+}
+
+void ServicesCore::record(Event::type event, int service, int number) {
+  wire::ServiceRecord record;
+  record.event = event;
+  record.service_index = service;
+  record.number = number;
+  driver_.record(record);
+}
+
+const InstanceId* ServicesCore::on_granted(int service, const std::string& container, const std::string& node,
+                                           const std::string& host) {
+  auto& owner = services_.at(service);
+  const auto wanted = owner.instances.begin() + owner.size;
+  const auto instance =
+      std::find_if(owner.instances.begin(), wanted, [](const auto& each) { return each.state == State::waiting; });
+  if (ended_ || instance == wanted || awaited_by(owner) != nullptr) return driver_.release(container), nullptr;
+  instance->state = State::launched;
+  instance->container = container;
+  instance->node = node;
+  instance->host = host;
+  return &(containers_[container] = {service, static_cast<int>(instance - owner.instances.begin())});
+}
+
+bool ServicesCore::on_news(const std::string& container, const wire::InstanceNews& news, TimePoint now) {
+  const auto found = containers_.find(container);
+  if (ended_ || found == containers_.end()) return false;
+  const auto id = found->second;
+  auto& service = services_[id.service];
+  auto& instance = at(id);
+  if (instance.state == State::launched) {
+    // What it needs has gone since its launch, and it would be given no address for that.
+    if (awaited_by(service) != nullptr) return stop(id), false;
+    const auto readiness = service.spec.readiness;
+    const bool probed = readiness == wire::Readiness::PORT || readiness == wire::Readiness::COMMAND;
+    instance.state = State::running;
+    instance.ports = news.ports;
+    instance.ports.resize(service.spec.ports.size());
+    instance.began_at = now;
+    if (probed) instance.due = now + std::chrono::milliseconds(service.spec.ready_millis);
+    ++instance.starts;
+    ++addresses_version_;
+    if (service.spec.restart == Restart::NEVER) record(Event::BEGAN, id.service, id.index);
+  }
+  if (instance.state == State::running && news.ready) {
+    instance.state = State::ready;
+    instance.due = TimePoint::max();
+    ++addresses_version_;
+    note_wholeness(service);
+  }
+  return instance.has_address();
+}
+
+void ServicesCore::note_wholeness(Service& service) {
+  service.was_whole = service.was_whole || (service.size > 0 && service.available() == service.size);
+}
+
+const Service* ServicesCore::awaited_by(const Service& service) const {
+  for (const auto earlier : service.spec.after) {
+    if (!services_.at(earlier).is_up()) return &services_[earlier];
+  }
+  return nullptr;
+}
+
+void ServicesCore::stop(InstanceId id) {
+  auto& instance = at(id);
+  if (instance.container.empty() || instance.state == State::stopping) return;
+  driver_.release(instance.container);
+  leave(id, State::stopping);
+}
+
+/// Takes away its address, and stops those that were started with it and cannot do without.
+void ServicesCore::leave(InstanceId id, State next) {
+  auto& instance = at(id);
+  if (instance.has_address()) ++addresses_version_;
+  instance.due = TimePoint::max();
+  if (std::exchange(instance.state, next) != State::ready || next == State::finished) return;
+  for (int service = 0; service < std::ssize(services_); ++service) {
+    if (!services_[service].spec.restart_with.contains(id.service)) continue;
+    for (int index = 0; index < services_[service].size; ++index) {
+      if (at({service, index}).has_address()) stop({service, index});
+    }
+  }
+}
+
+void ServicesCore::on_yield(const std::string& container) {
+  const auto found = containers_.find(container);
+  if (ended_ || found == containers_.end()) return;
+  // One that should not run twice keeps its chance to finish.
+  const bool stays = services_[found->second.service].spec.restart == Restart::NEVER && at(found->second).has_address();
+  if (stays) return;
+  at(found->second).last_end = "was moved off " + at(found->second).node;
+  stop(found->second);
+}
+
+void ServicesCore::on_exit(const wire::ContainerExit& exit, TimePoint now) {
+  const auto entry = containers_.extract(exit.container_id);
+  if (ended_ || !entry) return;
+  const auto id = entry.mapped();
+  auto& service = services_[id.service];
+  auto& instance = at(id);
+  instance.container.clear();
+  if (instance.retired) {
+    instance = {};
+    return resize(id.service, service.size);
+  }
+
+  const bool began = instance.has_address();
+  if (began && now - instance.began_at >= steady_life) instance.failures = instance.short_lives = 0;
+  if (std::exchange(instance.overdue, false)) {
+    auto overdue = exit;
+    overdue.message =
+        fmt::format("was not ready within {} (services.{}.ready_timeout)",
+                    format_duration(std::chrono::milliseconds(service.spec.ready_millis)), service.spec.name);
+    return on_failure(id, overdue, true, now);
+  }
+  if (sdk::succeeded(exit)) return on_success(id, now);
+  if (instance.state == State::stopping) return leave(id, State::waiting);
+
+  const bool at_fault = sdk::failed(exit) || exit.reason == Reason::LAUNCH_FAILED || exit.reason == Reason::EXPIRED;
+  const bool unrepeatable = began && service.spec.restart == Restart::NEVER && exit.reason != Reason::PREEMPTED;
+  if (at_fault || unrepeatable) return on_failure(id, exit, began, now);
+  instance.last_end = exit.message;
+  leave(id, State::waiting);
+}
+
+void ServicesCore::on_success(InstanceId id, TimePoint now) {
+  auto& service = services_[id.service];
+  at(id).failures = 0;
+  at(id).last_end = "exited with code 0";
+  if (service.spec.restart == Restart::ALWAYS) return back_off(id, now);
+  leave(id, State::finished);
+  note_wholeness(service);
+  record(Event::FINISHED, id.service, id.index);
+}
+
+void ServicesCore::on_failure(InstanceId id, const wire::ContainerExit& exit, bool began, TimePoint now) {
+  const auto& service = services_[id.service];
+  auto& instance = at(id);
+  instance.last_end = exit.message;
+  if (exit.reason == Reason::OUT_OF_MEMORY) {
+    instance.last_end += fmt::format(". Raise services.{}.resources.memory", service.spec.name);
+  }
+  const int by_policy = service.spec.restart == Restart::NEVER ? 0 : service.spec.max_restarts;
+  const int allowed = exit.reason == Reason::NOT_RUNNABLE ? 0 : began ? by_policy : std::max(by_policy, launch_retries);
+  if (instance.failures++ < allowed) return back_off(id, now);
+
+  leave(id, State::stopping);
+  auto message = fmt::format("{} {}", service.name_of(id.index), instance.last_end);
+  if (instance.failures > 1) message += fmt::format(" ({} in a row)", format_count(instance.failures, "failure"));
+  if (!exit.stderr_tail.empty()) message += fmt::format(":\n{}", last_lines(exit.stderr_tail, tail_lines));
+  end(false, message);
+}
+
+void ServicesCore::back_off(InstanceId id, TimePoint now) {
+  leave(id, State::backing_off);
+  const Duration first = std::chrono::milliseconds(services_[id.service].spec.backoff_millis);
+  auto pause = first;
+  for (int doubled = 0; doubled < at(id).short_lives && pause < longest_backoff; ++doubled) pause *= 2;
+  at(id).short_lives = std::min(at(id).short_lives + 1, 32);
+  at(id).due = now + std::min(pause, std::max(first, longest_backoff));
+}
+
+int ServicesCore::scale(const std::string& name, std::int64_t size) {
+  if (ended_) throw Error(Code::invalid, "the application is ending.");
+  std::vector<std::string> names;
+  std::int64_t others = 0;
+  int found = -1;
+  for (const auto& service : services_) {
+    const bool named = to_lower(service.spec.name) == to_lower(name);
+    if (named) found = static_cast<int>(names.size());
+    if (!named) others += service.size;
+    names.push_back(service.spec.name);
+  }
+  if (found < 0) throw Error(Code::not_found, "it has no service '{:.100}'. It has {}.", name, join(names, ", "));
+  if (size < 0) throw Error(Code::invalid, "a service cannot have {} instances.", size);
+  if (size > max_instances - others) {
+    throw Error(Code::limit, "an application may have {} in all.", format_count(max_instances, "instance"));
+  }
+  const int before = services_[found].size;
+  if (size != before) record(Event::SCALED, found, static_cast<int>(size));
+  resize(found, static_cast<int>(size));
+  return before;
+}
+
+void ServicesCore::resize(int service, int size) {
+  auto& resized = services_.at(service);
+  auto& instances = resized.instances;
+  for (int index = size; index < std::ssize(instances); ++index) {
+    stop({service, index});
+    instances[index].retired = true;
+    if (instances[index].container.empty()) instances[index] = {};
+  }
+  while (std::ssize(instances) > size && instances.back().container.empty()) instances.pop_back();
+  instances.resize(std::max<std::size_t>(instances.size(), size));
+  resized.size = size;
+  note_wholeness(resized);
+}
+
+void ServicesCore::advance(TimePoint now) {
+  if (is_done()) end(true, "");
+  if (ended_) return;
+  for (int service = 0; service < std::ssize(services_); ++service) {
+    for (int index = 0; index < services_[service].size; ++index) {
+      auto& instance = at({service, index});
+      if (instance.due > now) continue;
+      instance.overdue = instance.state == State::running;
+      instance.overdue ? stop({service, index}) : leave({service, index}, State::waiting);
+    }
+  }
+  for (int service = 0; service < std::ssize(services_); ++service) {
+    driver_.ask(service, awaited_by(services_[service]) == nullptr ? services_[service].count(State::waiting) : 0);
+  }
+}
+
+TimePoint ServicesCore::next_deadline() const {
+  auto next = TimePoint::max();
+  for (const auto& service : services_) {
+    for (const auto& instance : service.instances) next = std::min(next, instance.due);
+  }
+  return ended_ ? TimePoint::max() : next;
+}
+
+/// A service with no instances has not finished: it may be scaled up again.
+bool ServicesCore::is_done() const {
+  const bool has_main = std::ranges::any_of(services_, [](const Service& service) { return service.spec.is_main; });
+  return std::ranges::all_of(services_, [&](const Service& service) {
+    return (has_main && !service.spec.is_main) || (service.size > 0 && service.count(State::finished) == service.size);
+  });
+}
+
+void ServicesCore::end(bool succeeded, const std::string& message) {
+  if (!std::exchange(ended_, true)) driver_.end(succeeded, message);
+}
+
+wire::AddressBook ServicesCore::addresses() const {
+  wire::AddressBook book;
+  book.version = addresses_version_;
+  for (int service = 0; service < std::ssize(services_); ++service) {
+    for (int index = 0; index < services_[service].size; ++index) {
+      const auto& instance = services_[service].instances[index];
+      if (!instance.has_address()) continue;
+      auto& address = book.instances.emplace_back();
+      address.service_index = service;
+      address.instance = index;
+      address.host = instance.host;
+      address.ports = instance.ports;
+      address.ready = instance.state == State::ready;
+    }
+  }
+  return book;
+}
+
+}  // namespace heddle::services

@@ -1,0 +1,126 @@
+// What the master of declared services decides: which instances start, stop and restart, and when it is all over.
+// It has no socket, clock or random source.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/clock.h"
+#include "wire/services_types.h"
+
+namespace heddle::services {
+
+/// Of all an application's services together.
+constexpr int max_instances = 1000;
+
+struct InstanceId {
+  int service = 0;
+  int index = 0;
+
+  auto operator<=>(const InstanceId&) const = default;
+};
+
+struct Instance {
+  enum class State : std::uint8_t {
+    waiting,      ///< For its turn, or for room.
+    backing_off,  ///< Until `due`.
+    launched,     ///< Its command has not been let start.
+    running,      ///< It must be ready by `due`.
+    ready,
+    stopping,
+    finished,
+  } state = State::waiting;
+  TimePoint due = TimePoint::max();
+  TimePoint began_at;
+
+  std::string container;
+  std::string node;
+  std::string host;
+  std::vector<std::int32_t> ports;
+
+  int starts = 0;
+  int failures = 0;     ///< In a row.
+  int short_lives = 0;  ///< In a row, failed or not. Each doubles the back-off.
+  std::string last_end;
+  bool overdue = false;  ///< It is being stopped because it was not ready in time.
+  bool retired = false;  ///< It was scaled away, and whatever takes its number starts afresh.
+
+  bool has_address() const { return state == State::running || state == State::ready; }
+};
+
+struct Service {
+  wire::ServiceSpec spec;
+  int size = 0;
+  /// Longer than `size` only while retired ones stop.
+  std::vector<Instance> instances;
+  bool was_whole = false;  ///< All its instances have been ready at once.
+
+  int count(Instance::State state) const;
+  /// How many are ready, or have finished.
+  int available() const { return count(Instance::State::ready) + count(Instance::State::finished); }
+  /// Whether those that come after it may start.
+  bool is_up() const { return was_whole && available() > 0; }
+  std::string name_of(int index) const;
+};
+
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  /// How many more containers the service wants.
+  virtual void ask(int service, int count) = 0;
+  virtual void release(const std::string& container) = 0;
+  virtual void record(const wire::ServiceRecord& record) = 0;
+  virtual void end(bool succeeded, const std::string& message) = 0;
+};
+
+/// Call advance() after each event or batch of them, and at next_deadline().
+class ServicesCore {
+ public:
+  ServicesCore(const wire::ServicePlan& plan, const std::vector<wire::ServiceRecord>& journal, Driver& driver);
+
+  /// The instance to launch in it, or none if it has been released.
+  const InstanceId* on_granted(int service, const std::string& container, const std::string& node,
+                               const std::string& host);
+  /// Returns whether to answer, which must wait until what has been recorded is stored.
+  bool on_news(const std::string& container, const wire::InstanceNews& news, TimePoint now);
+  void on_exit(const wire::ContainerExit& exit, TimePoint now);
+  void on_yield(const std::string& container);
+  /// Returns the size that it had. Throws if there is no such service, or the instances would be too many.
+  int scale(const std::string& name, std::int64_t size);
+  /// Decides nothing more.
+  void stop() { ended_ = true; }
+
+  void advance(TimePoint now);
+  TimePoint next_deadline() const;
+
+  const std::vector<Service>& services() const { return services_; }
+  bool ended() const { return ended_; }
+  /// A service that must be up before this one's instances start, and is not.
+  const Service* awaited_by(const Service& service) const;
+  wire::AddressBook addresses() const;
+  std::int64_t addresses_version() const { return addresses_version_; }
+
+ private:
+  Instance& at(InstanceId id) { return services_.at(id.service).instances.at(id.index); }
+  void replay(const wire::ServiceRecord& record);
+  void resize(int service, int size);
+  void record(wire::ServiceEvent::type event, int service, int number);
+  void stop(InstanceId id);
+  void leave(InstanceId id, Instance::State next);
+  void note_wholeness(Service& service);
+  void on_success(InstanceId id, TimePoint now);
+  void on_failure(InstanceId id, const wire::ContainerExit& exit, bool began, TimePoint now);
+  void back_off(InstanceId id, TimePoint now);
+  bool is_done() const;
+  void end(bool succeeded, const std::string& message);
+
+  Driver& driver_;
+  std::vector<Service> services_;
+  std::map<std::string, InstanceId> containers_;
+  std::int64_t addresses_version_ = 1;
+  bool ended_ = false;
+};
+
+}  // namespace heddle::services

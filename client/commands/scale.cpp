@@ -1,0 +1,54 @@
+#include "appmaster/services/services_master.h"
+#include "client/cli.h"
+#include "client/display.h"
+#include "client/exit_codes.h"
+#include "client/history.h"
+#include "common/text.h"
+#include "resourcemanager/resource_manager.h"
+
+namespace heddle::client {
+namespace {
+
+using State = wire::ApplicationState;
+
+struct ScaleCommand {
+  std::string id;
+  std::string service;
+  std::string instances;
+};
+
+int scale(const std::string& directory, const ScaleCommand& command) {
+  const auto instances = parse_integer(command.instances, 0, 1'000'000'000);
+  const auto applications = open_applications(directory);
+  auto info = applications->get(command.id, 0);
+  if (info.state == State::ACCEPTED && info.containers == 0) say("Waiting for its master to start.\n");
+  while (info.state == State::ACCEPTED) info = applications->get(info.id, info.version);
+  if (info.state != State::RUNNING) throw Error(Code::invalid, "{} has ended.", info.id);
+  const auto cluster = directory.empty() ? std::make_unique<Cluster>(rm::local_address(History().link_of(info.id)),
+                                                                     rpc::Client::Patience::never)
+                                         : Cluster::in_directory(directory);
+
+  wire::AskMasterRequest request;
+  request.application_id = info.id;
+  request.call.method = services::scale_method;
+  request.call.body = json::serialize(json::object{{"service", json_text(command.service)}, {"instances", instances}});
+  try {
+    say("{}\n", printable(trim(cluster->call(wire::client_protocol::ask_master, request).response.body), true));
+  } catch (const Error& error) {
+    throw error.within("cannot scale " + info.id);
+  }
+  return exit_success;
+}
+
+}  // namespace
+
+void add_scale_command(Cli& cli) {
+  auto& kept = cli.root().keep<ScaleCommand>();
+  cli.command(cli.root().command("app"), "scale", "Set how many instances one of its services has",
+              "heddle app scale last worker 8", [&] { return scale(cli.cluster(), kept); })
+      .word("id", kept.id, "An application's id, or last")
+      .word("service", kept.service, "A name from its app.yaml")
+      .word("instances", kept.instances, "How many it should have");
+}
+
+}  // namespace heddle::client

@@ -1,0 +1,95 @@
+/** Declared services: what the client gives their master, and how an instance speaks with it. See docs/services.md. */
+namespace cpp heddle.wire
+namespace py heddle.wire.services
+
+include "types.thrift"
+
+enum RestartPolicy {
+  ON_FAILURE = 0,
+  ALWAYS = 1,
+  NEVER = 2,
+}
+
+/** When an instance counts as ready: at once, or when its port, a command of the user's or its own exit says so. */
+enum Readiness {
+  STARTED = 0,
+  PORT = 1,
+  COMMAND = 2,
+  FINISHED = 3,
+}
+
+struct ServiceSpec {
+  1: string name
+  2: list<string> command
+  3: map<string, string> environment
+  4: types.Resources size
+  5: string label
+  6: i32 instances
+  /** The names of its ports. The first is "". */
+  7: list<string> ports
+  /** The number of the first, or 0 for a free one. */
+  8: i32 fixed_port
+  /** Positions in the plan. `restart_with` is a part of `after`. */
+  9: set<i32> after
+  10: set<i32> restart_with
+  11: Readiness readiness
+  12: list<string> ready_command
+  13: i64 ready_millis
+  14: RestartPolicy restart
+  /** For one instance's failures in a row. */
+  15: i32 max_restarts
+  16: i64 backoff_millis
+  /** The application succeeds once these have finished. */
+  17: bool is_main
+}
+
+struct ServicePlan {
+  1: list<ServiceSpec> services
+  /** As in a LaunchSpec; the second only for main services. */
+  2: string directory
+  3: bool followed
+}
+
+enum ServiceEvent {
+  /** `number` is the new count of instances. */
+  SCALED = 0,
+  /** `number` is the instance. Recorded only for one that is never restarted. */
+  BEGAN = 1,
+  FINISHED = 2,
+}
+
+/** An entry of the journal. */
+struct ServiceRecord {
+  1: ServiceEvent event
+  2: i32 service_index
+  3: i32 number
+}
+
+struct InstanceNews {
+  /** In the order of its service's `ports`. */
+  1: list<i32> ports
+  2: bool ready
+  /** Of the AddressBook that it has, or 0. */
+  3: i64 known_version
+}
+
+struct InstanceAddress {
+  1: i32 service_index
+  2: i32 instance
+  3: string host
+  4: list<i32> ports
+  5: bool ready
+}
+
+struct AddressBook {
+  /** Rises with each change. 0 in the answer to a call that a newer one has ended. */
+  1: i64 version
+  /** Those whose commands run, in order. */
+  2: list<InstanceAddress> instances
+}
+
+/** Carried by call_master. */
+service InstanceProtocol {
+  /** A long poll for a newer book. The first answer is the leave to start the command. A repeated call does the same. */
+  AddressBook sync_instance(1: InstanceNews request) throws (1: types.Error error)
+}
