@@ -52,7 +52,8 @@ EmbeddedCluster::Folder::~Folder() {
   });
 }
 
-EmbeddedCluster::EmbeddedCluster(Config config, const std::vector<std::string>& awaited) : log_limits_(config.logs) {
+EmbeddedCluster::EmbeddedCluster(Config config, const std::vector<std::string>& awaited)
+    : log_limits_(config.logs), cache_(folder(), config.nodes.cache_size) {
   auto capacity = machine_resources();
   capacity.millicores = config.nodes.millicores.value_or(capacity.millicores);
   capacity.memory = config.nodes.memory.value_or(capacity.memory);

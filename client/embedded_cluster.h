@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "client/embedded_cache.h"
 #include "client/history.h"
 #include "nodemanager/node_manager.h"
 #include "resourcemanager/resource_manager.h"
@@ -21,6 +22,7 @@ class EmbeddedCluster {
 
   std::string address() const { return rm::local_address(folder_.path()); }
   const std::string& folder() const { return folder_.path(); }
+  EmbeddedCache& cache() { return cache_; }
   /// A history that cannot be written costs no job its result.
   void record(const wire::ApplicationInfo& info) const;
   void tidy_history() const;
@@ -47,6 +49,7 @@ class EmbeddedCluster {
 
   Folder folder_;
   Config::Logs log_limits_;
+  EmbeddedCache cache_;
   EventLoop loop_;
   std::optional<rm::ResourceManager> resourcemanager_;
   std::optional<nm::NodeManager> nodemanager_;

@@ -9,11 +9,10 @@
 #include "client/cli.h"
 #include "client/exit_codes.h"
 #include "client/submit_options.h"
-#include "common/archive.h"
 #include "common/text.h"
 #include "mrruntime/examples/catalog.h"
-#include "nodemanager/file_cache.h"
 #include "nodemanager/shepherd.h"
+#include "nodemanager/unpacker.h"
 
 namespace heddle {
 namespace {
@@ -35,14 +34,8 @@ std::optional<int> run_internal(const std::vector<std::string>& words) {
   if (words[0] == shell::master_command) return shell::run_master(shell::Task::from_arguments(arguments));
   if (words[0] == services::master_command) return services::run_master();
   if (words[0] == services::instance_command) return services::run_instance();
-  if (words[0] != nm::unpack_command) return std::nullopt;
-  try {
-    unpack_here(STDIN_FILENO);
-    return 0;
-  } catch (const Error& error) {
-    fmt::print("{:.1000}", error.what());  // Less than a pipe holds: it is read only after this process ends.
-    return 1;
-  }
+  if (words[0] == nm::unpack_command) return nm::run_unpacker(arguments);
+  return std::nullopt;
 }
 
 /// A closed standard stream would be taken by the next file that is opened, and get what is meant for the stream.

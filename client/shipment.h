@@ -1,10 +1,13 @@
 // The files that an application ships, as they are when it is submitted.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "client/applications.h"
+#include "client/embedded_cache.h"
+#include "client/shipped_file.h"
 
 namespace heddle::client {
 
@@ -15,26 +18,22 @@ class Shipment {
   void add_file(const std::string& typed);
   /// Appears unpacked, if its name ends as a tar or zip file's does.
   void add_archive(const std::string& typed);
-  void add_content(const std::string& name, std::string content);
+  wire::StagedFile add_content(const std::string& name, std::string content);
 
+  /// Hashes them. stage() does that only once it knows that they fit, so ask this only if you must.
   std::vector<wire::StagedFile> files() const;
   /// By name, for those that came from a path.
   std::map<std::string, std::string> local_paths() const;
-  void stage(Cluster& cluster, const std::string& application_id) const;
+  /// Sends what the cluster lacks, and returns the files to submit. `embedded` is null for a real cluster.
+  /// `check` is called now and then, and may throw.
+  std::vector<wire::StagedFile> stage(Cluster& cluster, const std::string& application_id, EmbeddedCache* embedded,
+                                      const std::function<void()>& check) const;
 
  private:
-  struct Item {
-    wire::StagedFile file;
-    std::string path;
-    File packed;  ///< A folder's archive.
-    std::optional<std::string> content;
-  };
-
   void add_path(const std::string& typed, bool unpack);
-  void add(Item item);
-  static std::string read(const Item& item, std::int64_t offset);
+  void add(ShippedFile file);
 
-  std::vector<Item> items_;
+  mutable std::vector<ShippedFile> files_;  ///< Hashed and packed when that is first needed.
 };
 
 }  // namespace heddle::client

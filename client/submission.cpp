@@ -115,12 +115,14 @@ void Submission::submit(wire::Submission submission, const Shipment& shipment) {
   submission.priority = options_.priority;
   submission.after = options_.after;
   submission.umask = own_umask();
-  submission.files = shipment.files();
   submission.master.environment.merge(submitter_environment());
-  shipment.stage(*cluster_, id());
+  const auto stop_if_interrupted = [this] {
+    cluster_->loop().poll();
+    if (const auto code = interrupted_code()) throw Interrupted{*code};
+  };
+  submission.files = shipment.stage(*cluster_, id(), embedded_ ? &embedded_->cache() : nullptr, stop_if_interrupted);
   take_signals();
-  cluster_->loop().poll();
-  if (const auto code = interrupted_code()) throw Interrupted{*code};
+  stop_if_interrupted();
   const auto info = cluster_->call(methods::submit_application, submission, {poll_deadline}).response;
   submitted_ = true;
   if (embedded_) embedded_->record(info);

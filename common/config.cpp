@@ -90,11 +90,13 @@ void read_logs(const Yaml& yaml, Config::Logs& logs) {
 }
 
 void read_limits(const Yaml& yaml, Config::Limits& limits) {
-  yaml.expect_keys({"connections", "requests_per_second", "applications", "staged_bytes"});
+  yaml.expect_keys({"connections", "requests_per_second", "applications", "staged_bytes", "total_staged_bytes"});
   yaml.read("connections", limits.connections, integer_in(4, 1'000'000));
   yaml.read("requests_per_second", limits.requests_per_second, integer_in(1, 1'000'000'000));
   yaml.read("applications", limits.applications, integer_in(1, 10'000'000));
   yaml.read("staged_bytes", limits.staged_bytes, parse_room);
+  limits.total_staged_bytes = std::max(limits.total_staged_bytes, limits.staged_bytes);
+  yaml.read("total_staged_bytes", limits.total_staged_bytes, parse_room);
 }
 
 void read_security(const Yaml& yaml, Config::Security& security) {

@@ -30,7 +30,7 @@ struct Config {
     Duration stop_grace = 2s;                ///< From SIGTERM to SIGKILL.
     bool cgroups = true;                     ///< Use them where they can be used.
     std::int64_t max_processes = 4096;       ///< In one container, threads included.
-    std::int64_t cache_size = 10 * gib;      ///< Shipped files that no running application needs.
+    std::int64_t cache_size = 10 * gib;      ///< Shipped files, unpacked. Only those in use go beyond it.
     std::int64_t min_free_disk = 256 * mib;  ///< With less, a node takes no new containers.
     NodeTraits traits;
     std::map<std::string, NodeTraits> by_name;
@@ -58,6 +58,7 @@ struct Config {
     std::int64_t requests_per_second = 20'000;
     std::int64_t applications = 10'000;  ///< That have not ended.
     std::int64_t staged_bytes = 20 * gib;
+    std::int64_t total_staged_bytes = 100 * gib;  ///< This one is for all users together.
   } limits;
 
   struct Security {

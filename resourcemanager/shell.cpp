@@ -12,7 +12,7 @@ Shell::Shell(EventLoop& loop, Options options, std::unique_ptr<Store> store, con
       access_(options_.secret, snapshot),
       audit_(options_.durable ? options_.directory + "/audit.log" : ""),
       commits_(loop, std::move(store), snapshot.epoch),
-      staging_(loop, options_.directory + "/staging", options_.durable, options_.config.limits.staged_bytes),
+      staging_(loop, options_.directory + "/staging", options_.durable, options_.config.limits),
       nodes_(loop, core_, options_.tcp ? options_.tcp->authority_file : ""),
       logs_(loop, core_, nodes_),
       node_polls_(loop),
@@ -27,7 +27,7 @@ Shell::Shell(EventLoop& loop, Options options, std::unique_ptr<Store> store, con
   for (const auto& id : core_.unfinished()) {
     staging_.adopt(id, core_.record(id).info.user, core_.record(id).submission.files);
   }
-  staging_.remove_unheld();
+  staging_.trim();
   server_.limit({options_.config.limits.connections, options_.config.limits.requests_per_second});
   server_.observe(
       {[this](const auto& caller, auto method, const auto& error) { audit_.refused(caller, method, error); },

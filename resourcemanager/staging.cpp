@@ -1,123 +1,232 @@
 #include "resourcemanager/staging.h"
 
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <algorithm>
+
 #include "common/log.h"
 #include "common/text.h"
 #include "resourcemanager/core.h"
 
 namespace heddle::rm {
+namespace {
 
-// One thread, so that the writes and the removal of a file happen in the order asked.
-Staging::Staging(EventLoop& loop, std::string directory, bool durable, std::int64_t /*user_quota*/)
-    : directory_(std::move(directory)), durable_(durable), disk_(loop, 1) {
-  make_directory(directory_);
+using Key = StagingIndex::Key;
+
+constexpr std::int64_t large_file = mib;
+/// Large files leave this much of the disk to the ResourceManager's state.
+constexpr std::int64_t disk_reserve = 256 * mib;
+// For each user:
+constexpr std::int64_t max_uploads = 256;
+constexpr std::int64_t max_unwritten = 256 * mib;
+
+Key key_of(const std::string& user, const std::string& hash) {
+  if (!is_sha256_hex(hash))
+    throw Error(Code::invalid, "'{:.80}' is not a SHA-256 hash in lower-case hexadecimal", hash);
+  return {to_hex(user), hash};
+}
+
+}  // namespace
+
+Staging::Staging(EventLoop& loop, std::string directory, bool durable, const Config::Limits& limits)
+    : directory_(std::move(directory)),
+      durable_(durable),
+      index_({limits.staged_bytes, limits.total_staged_bytes}),
+      small_files_(loop, 1),
+      large_writes_(loop, 1),
+      large_reads_(loop, 1) {
+  if (!make_directory(directory_)) restore();
 }
 
 void Staging::serve(rpc::Server& server, const Core& core, KeepReserved keep_reserved) {
-  server.on(wire::staging_protocol::stage_file, {rpc::Role::user}, [this, keep_reserved](auto& call) {
+  namespace methods = wire::staging_protocol;
+  server.on(methods::offer_files, {rpc::Role::user}, [this, keep_reserved](auto& call) {
+    const auto id = ApplicationId::parse(call.request.application_id);
+    keep_reserved(id, call.caller.user);
+    call.reply(offer(id, call.caller.user, std::move(call.request.files)));
+  });
+  server.on(methods::stage_file, {rpc::Role::user}, [this, keep_reserved](auto& call) {
     const auto id = ApplicationId::parse(call.request.application_id);
     keep_reserved(id, call.caller.user);
     receive(id, call.caller.user, call.request, std::move(call.attachment), call.reply);
   });
-  server.on(wire::staging_protocol::read_staged, {rpc::Role::node}, [this, &core](auto& call) {
+  server.on(methods::read_staged, {rpc::Role::node}, [this, &core](auto& call) {
     const auto id = ApplicationId::parse(call.request.application_id);
     const auto& record = core.record(id);
     if (!record.nodes.contains(call.caller.subject))
       throw Error(Code::denied, "{} does not run on this node", id.str());
-    read(id, record.info.user, call.request.hash, call.request.offset, call.reply);
+    read(id, record.info.user, call.request, call.reply);
   });
 }
 
-std::string Staging::path_of(const std::string& user, const std::string& hash) const {
-  if (!is_sha256_hex(hash)) throw Error(Code::invalid, "'{}' is not a SHA-256 hash in lower-case hexadecimal", hash);
-  return fmt::format("{}/{}-{}", directory_, to_hex(user), hash);
+std::string Staging::path_of(const Key& key) const { return fmt::format("{}/{}-{}", directory_, key.owner, key.hash); }
+
+Workers& Staging::writer_for(std::int64_t size) { return size < large_file ? small_files_ : large_writes_; }
+
+/// A file's time of change is its last use.
+void Staging::restore() {
+  std::vector<std::tuple<time_t, long, Key, std::int64_t>> found;
+  for (const auto& name : list_directory(directory_)) {
+    const auto path = fmt::format("{}/{}", directory_, name);
+    const auto parts = split(name, '-');
+    struct stat status{};
+    if (parts.size() == 2 && is_sha256_hex(parts[1]) && ::lstat(path.c_str(), &status) == 0) {
+      found.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                         Key{std::string(parts[0]), std::string(parts[1])}, status.st_size);
+    } else {
+      remove_tree(path);
+    }
+  }
+  std::ranges::sort(found);
+  for (const auto& [seconds, nanos, key, size] : found) index_.restore(key, size);
 }
 
-bool Staging::holds(const ApplicationId& id, const std::string& path) const {
-  const auto holder = holders_.find(id);
-  return holder != holders_.end() && holder->second.files.contains(path);
+void Staging::adopt(const ApplicationId& id, const std::string& user, const Files& files) {
+  index_.hold(id, to_hex(user), files);
 }
 
-void Staging::hold(const ApplicationId& id, const std::string& path) {
-  if (holders_[id].files.insert(path).second) ++hold_counts_[path];
+void Staging::trim() {
+  index_.trim();
+  remove_dropped();
 }
 
-void Staging::adopt(const ApplicationId& id, const std::string& user, const std::vector<wire::StagedFile>& files) {
-  for (const auto& file : files) hold(id, path_of(user, file.hash));
+void Staging::claim(const ApplicationId& id, const std::string& user, const Files& files) {
+  std::vector<Key> fresh;
+  bool any_large = false;
+  for (const auto& file : files) {
+    if (auto key = key_of(user, file.hash); !index_.holds(id, key)) fresh.push_back(std::move(key));
+    any_large |= file.size >= large_file;
+  }
+  auto disk_bytes = INT64_MAX;
+  if (struct statvfs disk{}; durable_ && any_large && !fresh.empty() && ::statvfs(directory_.c_str(), &disk) == 0) {
+    disk_bytes = index_.whole_bytes() + static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize) - disk_reserve;
+  }
+  index_.claim(id, to_hex(user), files, disk_bytes);
+  remove_dropped();
+  // Somebody may have emptied the folder to gain room.
+  for (const auto& key : fresh) {
+    if (index_.find(key)->whole && !path_exists(path_of(key))) index_.set_whole(key, false);
+  }
 }
 
-void Staging::remove_unheld() {
-  for (const auto& name : list_directory(directory_)) remove_if_unheld(fmt::format("{}/{}", directory_, name));
+wire::OfferFilesResponse Staging::offer(const ApplicationId& id, const std::string& user, Files files) {
+  std::int64_t unhashed = 0;
+  for (const auto& file : files) {
+    if (!file.hash.empty() || file.size < 0) continue;
+    index_.weigh(file.size);
+    index_.weigh(unhashed += file.size);
+  }
+  std::erase_if(files, [](const auto& file) { return file.hash.empty(); });
+  claim(id, user, files);
+  wire::OfferFilesResponse response;
+  for (const auto& file : files) {
+    const auto key = key_of(user, file.hash);
+    if (!index_.find(key)->whole) response.wanted[file.hash] = uploads_.contains(key) ? uploads_.at(key)->received : 0;
+  }
+  return response;
+}
+
+void Staging::check_pace(const Key& key, bool is_new, std::int64_t bytes) {
+  if (unwritten_[key.owner] + bytes > max_unwritten) {
+    throw Error(Code::limit,
+                "{} of your uploads already wait for the ResourceManager's disk. Ship fewer files at once.",
+                format_bytes(max_unwritten));
+  }
+  if (is_new &&
+      std::distance(uploads_.lower_bound({key.owner, ""}), uploads_.lower_bound({key.owner, "g"})) >= max_uploads) {
+    throw Error(Code::limit, "a user may have {} under way. One that was cut off is dropped within 10 minutes.",
+                format_count(max_uploads, "upload"));
+  }
 }
 
 void Staging::receive(const ApplicationId& id, const std::string& user, const wire::StageFileRequest& piece,
                       std::string bytes, const rpc::Reply<wire::StageFileResponse>& reply) {
-  const auto path = path_of(user, piece.hash);
-  const auto answer = [reply](std::int64_t offset) {
+  wire::StagedFile file;
+  file.hash = piece.hash;
+  file.size = piece.size;
+  claim(id, user, {file});
+  const auto key = key_of(user, piece.hash);
+  // An answer of `size` promises a checked file.
+  const auto answer = [this, reply, key, size = piece.size](std::int64_t offset) {
+    const auto* entry = index_.find(key);
     wire::StageFileResponse response;
-    response.offset = offset;
+    response.offset = entry != nullptr && entry->whole ? size : offset < size ? offset : 0;
     reply(response);
   };
-  if (hold_counts_.contains(path)) {
-    hold(id, path);
-    return answer(piece.size);
+  if (index_.find(key)->whole) return answer(piece.size);
+  auto upload = uploads_.contains(key) ? uploads_.at(key) : nullptr;
+  auto& writer = writer_for(piece.size);
+  const auto received = upload ? upload->received : 0;
+  const auto count = std::ssize(bytes);
+  if (piece.offset != received || (upload && upload->complete) || (count == 0 && piece.size > 0)) {
+    return writer.run([] {}, [answer, received](const auto&) { answer(received); });
   }
-  auto& upload = holders_[id].uploads[path];
-  if (piece.offset != upload.received) {
-    // Behind any write that is under way, since an answer of `size` promises a checked file.
-    return disk_.run([] {}, [answer, offset = upload.received](const auto&) { answer(offset); });
+  if (count > piece.size - piece.offset) throw Error(Code::invalid, "a staged file is longer than it said");
+  check_pace(key, !upload, count);
+  if (!upload) {
+    upload = uploads_[key] = std::make_shared<Upload>(Upload{{path_of(key), key.hash, piece.size, 0600, durable_}});
   }
-  if (std::ssize(bytes) > piece.size - piece.offset) throw Error(Code::invalid, "a staged file is longer than it said");
-  upload.received += std::ssize(bytes);
-  const bool last = upload.received == piece.size;
-  if (last) ++arriving_[path];
-  disk_.run(
-      [file = upload.file, path, hash = piece.hash, bytes = std::move(bytes), last, durable = durable_] {
-        if (!*file) file->emplace(path, hash, 0600);
-        (*file)->append(bytes);
-        if (last) (*file)->finish(durable);
-      },
-      [=, this, offset = upload.received](const std::optional<Error>& error) {
-        const bool wanted = holders_.contains(id);
-        if (wanted && (error || last)) holders_.at(id).uploads.erase(path);
-        if (last && --arriving_[path] == 0) arriving_.erase(path);
-        if (last && wanted && !error) hold(id, path);
-        if (last) remove_if_unheld(path);
-        error ? reply.fail(*error) : answer(offset);
-      });
+  upload->received += count;
+  upload->complete = upload->received == piece.size;
+  unwritten_[key.owner] += count;
+  writer.run([upload, bytes = std::move(bytes)] { upload->file.append(bytes); },
+             [=, this, size = piece.size](const std::optional<Error>& error) {
+               unwritten_[key.owner] -= count;
+               if ((error || received + count == size) && uploads_.contains(key) && uploads_.at(key) == upload) {
+                 uploads_.erase(key);
+                 error ? remove(key, size) : index_.set_whole(key, true);
+               }
+               error ? reply.fail(*error) : answer(received + count);
+             });
 }
 
-void Staging::require(const ApplicationId& id, const std::string& user,
-                      const std::vector<wire::StagedFile>& files) const {
+void Staging::require(const ApplicationId& id, const std::string& user, const Files& files) const {
   for (const auto& file : files) {
-    if (!holds(id, path_of(user, file.hash))) throw Error(Code::not_found, "'{}' has not been staged", file.name);
+    const auto key = key_of(user, file.hash);
+    // An embedded cluster's one client puts large files straight on the node.
+    if (!index_.holds(id, key) || index_.find(key)->size != file.size || (durable_ && !index_.find(key)->whole)) {
+      throw Error(Code::not_found, "'{}' has not been staged", file.name);
+    }
   }
 }
 
-void Staging::read(const ApplicationId& id, const std::string& user, const std::string& hash, std::int64_t offset,
+void Staging::read(const ApplicationId& id, const std::string& user, const wire::ReadStagedRequest& request,
                    const rpc::Reply<wire::Empty>& reply) {
-  const auto path = path_of(user, hash);
-  if (!holds(id, path)) throw Error(Code::not_found, "{} has staged no file with the hash {}", id.str(), hash);
+  const auto key = key_of(user, request.hash);
+  if (!index_.holds(id, key) || !index_.find(key)->whole) {
+    throw Error(Code::not_found, "{} has staged no file with the hash {}", id.str(), key.hash);
+  }
+  const auto size = index_.find(key)->size;
+  const auto offset = std::clamp<std::int64_t>(request.offset, 0, size);
+  constexpr std::int64_t most = rpc::max_attachment_size;
+  const auto length = std::min({size - offset, request.length > 0 ? request.length : most, most});
   const auto bytes = std::make_shared<std::string>();
-  disk_.run(
-      [=] {
-        const File file(path, O_RDONLY);
-        *bytes = file.read_at(offset, std::clamp<std::int64_t>(file.size() - offset, 0, rpc::max_attachment_size));
-      },
-      [=](const std::optional<Error>& error) { error ? reply.fail(*error) : reply({}, {std::move(*bytes)}); });
+  (size < large_file ? small_files_ : large_reads_)
+      .run([=, path = path_of(key)] { *bytes = File(path, O_RDONLY).read_at(offset, length); },
+           [=](const std::optional<Error>& error) { error ? reply.fail(*error) : reply({}, {std::move(*bytes)}); });
 }
 
 void Staging::release(const ApplicationId& id) {
-  const auto holder = holders_.extract(id);
-  if (!holder) return;
-  for (const auto& path : holder.mapped().files) {
-    if (--hold_counts_.at(path) == 0) hold_counts_.erase(path);
-    remove_if_unheld(path);
+  std::vector<std::string> idle;
+  for (const auto& key : index_.release(id)) idle.push_back(path_of(key));
+  remove_dropped();
+  if (idle.empty() || !durable_) return;
+  small_files_.run(
+      [idle = std::move(idle)] {
+        for (const auto& path : idle) ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
+      },
+      log::warn_on_error);
+}
+
+void Staging::remove_dropped() {
+  for (const auto& [key, entry] : index_.take_dropped()) {
+    if (uploads_.erase(key) > 0 || entry.whole) remove(key, entry.size);
   }
 }
 
-void Staging::remove_if_unheld(const std::string& path) {
-  if (hold_counts_.contains(path) || arriving_.contains(path)) return;
-  disk_.run([path] { remove_tree(path); }, log::warn_on_error);
+void Staging::remove(const Key& key, std::int64_t size) {
+  writer_for(size).run([path = path_of(key)] { IncomingFile::remove(path); }, log::warn_on_error);
 }
 
 }  // namespace heddle::rm

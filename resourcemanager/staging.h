@@ -1,16 +1,16 @@
-// The files that applications ship, kept by user and content until no application needs them.
+// The files that applications ship, by user and content. They outlast their applications while there is room.
 // Users never share a copy, so nobody can learn from a skipped upload what another has staged.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 
+#include "common/config.h"
 #include "common/event_loop.h"
-#include "common/ids.h"
 #include "common/incoming_file.h"
+#include "resourcemanager/staging_index.h"
 #include "thrift/server.h"
 #include "wire/staging.h"
 
@@ -20,46 +20,55 @@ class Core;
 
 class Staging {
  public:
-  Staging(EventLoop& loop, std::string directory, bool durable, std::int64_t user_quota);
+  using Files = StagingIndex::Files;
+
+  /// One that is not `durable` is an embedded cluster's, and `directory` is new.
+  Staging(EventLoop& loop, std::string directory, bool durable, const Config::Limits& limits);
 
   /// Throws unless the user was given this id and has not submitted it yet.
   using KeepReserved = std::function<void(const ApplicationId&, const std::string& user)>;
   void serve(rpc::Server& server, const Core& core, KeepReserved keep_reserved);
 
-  /// After a restart: says which files each unfinished application holds, then removes all others.
-  void adopt(const ApplicationId& id, const std::string& user, const std::vector<wire::StagedFile>& files);
-  void remove_unheld();
+  /// After a restart: says which files each unfinished application holds, then removes what the limits do not allow.
+  void adopt(const ApplicationId& id, const std::string& user, const Files& files);
+  void trim();
 
-  void receive(const ApplicationId& id, const std::string& user, const wire::StageFileRequest& piece, std::string bytes,
-               const rpc::Reply<wire::StageFileResponse>& reply);
   /// Throws unless the application has staged each of these, whole.
-  void require(const ApplicationId& id, const std::string& user, const std::vector<wire::StagedFile>& files) const;
-  void read(const ApplicationId& id, const std::string& user, const std::string& hash, std::int64_t offset,
-            const rpc::Reply<wire::Empty>& reply);
+  void require(const ApplicationId& id, const std::string& user, const Files& files) const;
   void release(const ApplicationId& id);
 
  private:
-  /// An upload belongs to one application, so that two of the same file cannot mix.
+  using Key = StagingIndex::Key;
+  /// All the applications of one user that ship a file feed one upload.
   struct Upload {
+    IncomingFile file;
     std::int64_t received = 0;
-    std::shared_ptr<std::optional<IncomingFile>> file = std::make_shared<std::optional<IncomingFile>>();
-  };
-  struct Holder {
-    std::set<std::string> files;
-    std::map<std::string, Upload> uploads;
+    bool complete = false;  ///< Its last piece is being written.
   };
 
-  std::string path_of(const std::string& user, const std::string& hash) const;
-  bool holds(const ApplicationId& id, const std::string& path) const;
-  void hold(const ApplicationId& id, const std::string& path);
-  void remove_if_unheld(const std::string& path);
+  void restore();
+  void claim(const ApplicationId& id, const std::string& user, const Files& files);
+  wire::OfferFilesResponse offer(const ApplicationId& id, const std::string& user, Files files);
+  void receive(const ApplicationId& id, const std::string& user, const wire::StageFileRequest& piece, std::string bytes,
+               const rpc::Reply<wire::StageFileResponse>& reply);
+  void check_pace(const Key& key, bool is_new, std::int64_t bytes);
+  void read(const ApplicationId& id, const std::string& user, const wire::ReadStagedRequest& request,
+            const rpc::Reply<wire::Empty>& reply);
+  void remove(const Key& key, std::int64_t size);
+  void remove_dropped();
+  std::string path_of(const Key& key) const;
+  Workers& writer_for(std::int64_t size);
 
   std::string directory_;
   bool durable_;
-  std::map<ApplicationId, Holder> holders_;
-  std::map<std::string, int> hold_counts_;  ///< Of whole files, by path.
-  std::map<std::string, int> arriving_;     ///< Files whose last piece is being written, by path.
-  Workers disk_;
+  StagingIndex index_;
+  std::map<Key, std::shared_ptr<Upload>> uploads_;
+  std::map<std::string, std::int64_t> unwritten_;  ///< Bytes that wait for the disk, by owner.
+  // One thread each, so that a file's writes and its removal happen in the order asked. No small file waits for a
+  // large.
+  Workers small_files_;
+  Workers large_writes_;
+  Workers large_reads_;
 };
 
 }  // namespace heddle::rm

@@ -197,8 +197,7 @@ class MapReduceRun {
 
   void submit(Submission& submission) {
     if (!is_builtin()) shipment_.add_file(command_.program + "#" + shipped_program);
-    const auto description = rpc::encode(job_);
-    shipment_.add_content(mr::description_file, description);
+    const auto description = shipment_.add_content(mr::description_file, rpc::encode(job_));
     const Settings settings(request_.properties);
     wire::Submission sent;
     sent.name = settings.text("mapreduce.job.name", base_name(command_.program));
@@ -207,8 +206,8 @@ class MapReduceRun {
     sent.report.json = json::serialize(mr::first_report(job_));
     sent.master.use_node_binary = true;
     sent.master.command = {mr::master_command};
-    sent.master.files = {shipment_.files().back()};
-    sent.master_size = rpc::to_wire(master_size_for(job_, std::ssize(description)));
+    sent.master.files = {description};
+    sent.master_size = rpc::to_wire(master_size_for(job_, description.size));
     sent.container_sizes = {job_.map_size};
     if (std::ranges::any_of(job_.plan.stages, [](const auto& stage) { return stage.reducers > 0; })) {
       sent.container_sizes.push_back(job_.reduce_size);

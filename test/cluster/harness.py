@@ -127,9 +127,16 @@ class Cluster(Heddle):
         kill(self.daemons()[name])
 
     def leftovers(self):
-        """What a cluster with no application should not hold."""
-        folders = ["resourcemanager/staging", "node-*/tmp", "node-*/shuffle", "node-*/cache"]
-        files = [str(path) for folder in folders for path in self.folder.glob(f"{folder}/*")]
+        """What a cluster with no application should not hold. Its caches may keep whole files that nobody uses."""
+        patterns = ["resourcemanager/staging/*.part", "node-*/tmp/*", "node-*/shuffle/*"]
+        files = [str(path) for pattern in patterns for path in self.folder.glob(pattern)]
+        cached = {str(path) for path in self.folder.glob("node-*/cache/*/*")}
+        for seal in [path for path in cached if path.endswith(".seal")]:
+            with contextlib.suppress(OSError), open(seal, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if file.read():
+                    cached -= {seal, seal.removesuffix(".seal")}
+        files += sorted(cached)
         usage = [
             f"{name} holds {node['used']} in {node['containers']} containers"
             for name, node in self.nodes().items()

@@ -1095,7 +1095,7 @@ read_log = s.Method("read_log", ReadLogRequest, LogChunk)
 register_master = s.Method("register_master", Empty, MasterRegistration)
 """A repeated call returns the same."""
 stage_file = s.Method("stage_file", StageFileRequest, StageFileResponse)
-"""For users. A piece that was already received is ignored."""
+"""For users. Pieces may follow one another without waiting. A piece that was already received is ignored."""
 start_container = s.Method("start_container", StartContainerRequest, Empty)
 """For masters. Returns once the grant is accepted; a failure to launch arrives as the container's exit. A grant starts
 one process, however often it is shown."""
