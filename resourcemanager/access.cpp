@@ -171,7 +171,7 @@ std::int64_t Access::sweep(std::int64_t wall_millis) {
   return next;
 }
 
-wire::Enrolment Access::enrol(const wire::EnrolRequest& request, const std::string& only_user, bool taken) {
+wire::Enrolment Access::enrol(const wire::EnrolRequest& request, const rpc::Identity& caller, bool taken) {
   check_node_name(request.node);
   constexpr std::size_t enrolment_size = 32;
   const auto enrolment = Sha256().add(request.nonce).hex().substr(0, enrolment_size);
@@ -189,7 +189,7 @@ wire::Enrolment Access::enrol(const wire::EnrolRequest& request, const std::stri
     if (nodes_.size() >= max_nodes) throw Error(Code::limit, "a cluster may have {} nodes.", format_count(max_nodes));
     auto& node = nodes_[request.node] = {};
     node.enrolment = enrolment;
-    node.only_user = only_user;
+    if (caller.role == Role::joiner) std::tie(node.only_user, node.invitation) = std::tie(caller.user, caller.subject);
     save(request.node);
   }
   wire::Enrolment reply;
@@ -209,6 +209,7 @@ void Access::set_proven(const std::string& node, const std::string& addresses) {
 
 void Access::remove_node(const std::string& node) {
   nodes_[node].removed = true;
+  if (const auto& id = nodes_[node].invitation; tokens_.erase(id) != 0) batch_[token_prefix + id] = std::nullopt;
   save(node);
 }
 

@@ -31,10 +31,11 @@ class Access {
   std::int64_t sweep(std::int64_t wall_millis);
 
   /// `taken` says that a node of that name has registered.
-  wire::Enrolment enrol(const wire::EnrolRequest& request, const std::string& only_user, bool taken);
+  wire::Enrolment enrol(const wire::EnrolRequest& request, const rpc::Identity& caller, bool taken);
   /// Null for a node of `cluster up`, which has its token from the cluster's folder, unless it was removed.
   const wire::StoredNode* enrolment_of(const std::string& node) const;
   void set_proven(const std::string& node, const std::string& addresses);
+  /// Also revokes the join line that it came by, which its host still has.
   void remove_node(const std::string& node);
   /// Those that have joined, and have not been removed.
   std::vector<std::string> members() const;

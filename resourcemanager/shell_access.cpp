@@ -101,11 +101,9 @@ void Shell::serve_access() {
     enforce_access();
   });
   server_.on(methods::enrol_node, {Role::user, Role::joiner}, [this](auto& call) {
-    const bool invited = call.caller.role == Role::joiner;
-    if (!invited) require_admin(call.caller, "add a node");
+    if (call.caller.role != Role::joiner) require_admin(call.caller, "add a node");
     if (!options_.tcp) throw Error(Code::invalid, "no node can join an embedded cluster");
-    const auto enrolment =
-        access_.enrol(call.request, invited ? call.caller.user : "", core_.knows_node(call.request.node));
+    const auto enrolment = access_.enrol(call.request, call.caller, core_.knows_node(call.request.node));
     audit_.done(call.caller, methods::enrol_node.name, call.request.node);
     answer(call.reply, [&] { return enrolment; });
   });

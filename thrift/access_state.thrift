@@ -19,4 +19,6 @@ struct StoredNode {
   /** The addresses at which it has been reached. */
   3: string proven
   4: bool removed
+  /** The id of the token that it joined with. */
+  5: string invitation
 }

@@ -12,7 +12,8 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import BINARY, Cluster, Gate, Heddle, command_of, descendants, kill, wait_until  # noqa: E402
-from tenants import Tenant, new_account  # noqa: E402
+from machines import new_account  # noqa: E402
+from tenants import Tenant  # noqa: E402
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -61,6 +62,8 @@ def environment(request, tmp_path, monkeypatch):
     monkeypatch.chdir(work)
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("HEDDLE_")}
     folders = {"XDG_CONFIG_HOME": str(tmp_path / "config"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    # Without this, commands would use any cluster that this machine belongs to.
+    folders |= {"HEDDLE_CLUSTER": "embedded"}
     yield inherited | folders | {"TMPDIR": str(temporary), "XDG_STATE_HOME": str(state), "LC_ALL": "C"}
 
     def leftovers():

@@ -1,24 +1,9 @@
-"""Real Unix accounts of the tests' own, and the command line as one of them."""
+"""The command line as another Unix account."""
 
-import contextlib
 import os
-import pwd
-import secrets
-import subprocess
 from pathlib import Path
 
 from harness import Heddle, write
-
-
-@contextlib.contextmanager
-def new_account(role):
-    """An ordinary account with a group of its own, which is removed afterwards."""
-    name = f"hdl-{role}-{secrets.token_hex(3)}"
-    subprocess.run(["useradd", "--no-create-home", "--no-log-init", "--user-group", name], check=True)
-    try:
-        yield pwd.getpwnam(name)
-    finally:
-        subprocess.run(["userdel", "--force", name], check=True, capture_output=True)
 
 
 class Tenant(Heddle):
