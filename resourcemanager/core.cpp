@@ -152,10 +152,11 @@ void Core::admit(Application& application) {
   for (const auto& text : application.record.submission.after) {
     const auto id = ApplicationId::parse(text);
     // One that has left the history succeeded, or this one would have failed then.
-    if (!knows(id) && !followers_.contains(id)) continue;
+    if (!knows(id) && !foreign_.contains(id)) continue;
     if (!application.awaited.insert(id).second) continue;
     followers_[id].push_back(application.id);
-    if (knows(id) && applications_.at(id).finished()) ended_.emplace_back(id, applications_.at(id).state);
+    const auto state = knows(id) ? applications_.at(id).state : foreign_.at(id).value_or(State::RUNNING);
+    if (state > State::FINISHING) ended_.emplace_back(id, state);
   }
   start_attempt(application);
 }

@@ -71,10 +71,8 @@ class Core {
   /// Returns the number that its answer will have.
   std::int64_t ask_master(const ApplicationId& id, const wire::MasterCall& call, const Account& account);
   /// Lets submissions come after an application that runs elsewhere, until its outcome is told.
-  void expect_foreign(const ApplicationId& id) { followers_[id]; }
-  void foreign_ended(const ApplicationId& id, wire::ApplicationState::type outcome) {
-    ended_.emplace_back(id, outcome);
-  }
+  void expect_foreign(const ApplicationId& id) { foreign_[id]; }
+  void foreign_ended(const ApplicationId& id, wire::ApplicationState::type outcome) { ended_.emplace_back(id, *(foreign_[id] = outcome)); }
   bool knows(const ApplicationId& id) const { return applications_.contains(id); }
   wire::ApplicationInfo describe(const ApplicationId& id, Now now) const;
   /// Whether a client that has seen `version` should wait no longer.
@@ -285,6 +283,7 @@ class Core {
   /// For an application that has not ended, those that wait for it; and the ends that those have yet to hear of.
   std::map<ApplicationId, std::vector<ApplicationId>> followers_;
   std::vector<std::pair<ApplicationId, wire::ApplicationState::type>> ended_;
+  std::map<ApplicationId, std::optional<wire::ApplicationState::type>> foreign_;
   /// By user: ids that are reserved or have not ended, and the size of their submissions.
   std::map<std::string, std::pair<std::int64_t, std::int64_t>> pending_;
   std::unordered_map<std::string, Node> nodes_;

@@ -97,9 +97,7 @@ void Core::submit(const wire::Submission& submission, const Account& account, No
   submitted.record.submission = submission;
   if (submission.external_master) submitted.record.submission.master_size = {};
   for (auto& earlier : submitted.record.submission.after) {
-    const bool foreign = earlier != "last" && followers_.contains(ApplicationId::parse(earlier)) &&
-                         !knows(ApplicationId::parse(earlier));
-    if (!foreign) earlier = find(earlier, account, "wait for").str();
+    if (earlier == "last" || !foreign_.contains(ApplicationId::parse(earlier))) earlier = find(earlier, account, "wait for").str();
   }
   auto& info = submitted.record.info;
   info.id = id.str();

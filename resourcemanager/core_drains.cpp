@@ -142,8 +142,9 @@ void Core::blame_closed_nodes(std::vector<wire::Wait>& waits, const Application&
   const auto& submission = application.record.submission;
   for (auto at = waits.size(); at-- > 0;) {
     auto wait = waits[at];
-    const bool alone = wait.reason == Reason::NO_NODES || wait.reason == Reason::NO_NODE_FITS;
-    if (!alone && !(thorough && wait.reason >= Reason::PREEMPTING)) continue;
+    if (wait.reason == Reason::QUEUE_RUNNING_LIMIT || wait.reason == Reason::USER_RUNNING_LIMIT) continue;
+    const bool alone = wait.reason == Reason::NO_NODE_FITS || closed_nodes_.size() == scheduler_.nodes().size();
+    if (!alone && !thorough) continue;
     const auto size = scheduler_.names().to_vector(rpc::from_wire(wait.size));
     wait.count = 0;
     for (const auto& name : closed_nodes_) {

@@ -126,10 +126,11 @@ void Shuffle::fetch_more() {
 
 void Shuffle::fetch_from(const std::string& address) {
   auto& node = remote_.at(address);
-  node.client = nodes_.client(files_[node.waiting.front()->file]);
+  const auto location = files_[node.waiting.front()->file];
+  auto room = call_size;
   wire::ReadRangesRequest request;
   std::vector<Piece> pieces;
-  for (auto room = call_size; room > 0 && !node.waiting.empty() && pieces.size() < ranges_per_call;) {
+  while (room > 0 && !node.waiting.empty() && pieces.size() < ranges_per_call) {
     const auto segment = node.waiting.front();
     auto& range = request.ranges.emplace_back();
     range.name = files_[segment->file].name;
@@ -146,8 +147,9 @@ void Shuffle::fetch_from(const std::string& address) {
     if (!segment->extent || segment->failed || segment->asked == segment->extent->length) node.waiting.pop_front();
   }
   ++node.calls;
-  node.client->call(wire::shuffle_protocol::read_shuffle_ranges, request, {options_.tuning.fetch_timeout},
-                    lifetime_.guard([this, address, pieces = std::move(pieces)](auto& result) {
+  const auto client = nodes_.client(location, call_size - room);
+  client->call(wire::shuffle_protocol::read_shuffle_ranges, request, {options_.tuning.fetch_timeout},
+                    lifetime_.guard([this, address, client, pieces = std::move(pieces)](auto& result) {
                       changed_ = true;
                       auto& source = remote_.at(address);
                       --source.calls;

@@ -60,7 +60,6 @@ class Shuffle {
     std::deque<std::shared_ptr<Segment>> waiting;
     int calls = 0;
     bool suspect = false;  ///< Its maps are running again, so its calls may hang, and must not hold others up.
-    std::shared_ptr<rpc::Client> client;
   };
 
   void ask_master();

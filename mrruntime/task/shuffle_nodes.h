@@ -16,8 +16,8 @@ class ShuffleNodes {
  public:
   ShuffleNodes(EventLoop& loop, const rpc::ContainerEnvironment& environment);
 
-  /// The pointer keeps the connection open.
-  std::shared_ptr<rpc::Client> client(const wire::ShuffleLocation& location);
+  /// For a call that will fetch so many bytes. The pointer keeps the connection open.
+  std::shared_ptr<rpc::Client> client(const wire::ShuffleLocation& location, std::int64_t bytes);
   /// Null unless the file is on this container's node and a descriptor can be spared.
   std::shared_ptr<const File> open_local(const wire::ShuffleLocation& location);
   /// After a failure, so that a file which has been replaced is opened anew.
@@ -27,6 +27,8 @@ class ShuffleNodes {
   EventLoop& loop_;
   const rpc::ContainerEnvironment& environment_;
   std::size_t descriptors_each_;
+  std::int64_t fetched_ = 0;
+  bool bulk_ = false;
   std::map<std::string, std::shared_ptr<rpc::Client>> clients_;  ///< By address.
   std::map<std::string, std::shared_ptr<const File>> files_;
 };

@@ -91,7 +91,7 @@ class Peer(contextlib.AbstractContextManager):
         self.call("hello", version=1, token=token)
         return self
 
-    def send(self, name, request=None, attachment=b"", **fields):
+    def send(self, name, request=None, /, attachment=b"", **fields):
         method, buffer = METHODS[name], TMemoryBuffer()
         protocol = TCompactProtocol(buffer)
         protocol.writeMessageBegin(name, TMessageType.CALL, 1)
@@ -117,8 +117,8 @@ class Peer(contextlib.AbstractContextManager):
             raise Refused(result.error)
         return result.success
 
-    def call(self, name, request=None, attachment=b"", **fields):
-        self.send(name, request, attachment, **fields)
+    def call(self, name, request=None, /, attachment=b"", **fields):
+        self.send(name, request, attachment=attachment, **fields)
         return self.receive()
 
     def has_hung_up(self):
@@ -139,7 +139,7 @@ def manager_of(cluster):
     return Peer(address, "resourcemanager", cluster.folder / "ca.pem")
 
 
-def refusal(action, *arguments, **fields):
+def refusal(action, /, *arguments, **fields):
     """The code with which `action` is refused, or None."""
     try:
         action(*arguments, **fields)

@@ -162,8 +162,10 @@ def test_no_call_reaches_what_is_anothers(scene):
                     met.add(method.name)
                     hidden = kind == "user" and method.name in UNKNOWN_TO_OTHERS and outcome == "NOT_FOUND"
                     assert hidden or outcome in REFUSALS, (kind, method.name, outcome)
-    # The tasks' protocol is served by masters, through call_master.
-    served = {name for name, method in METHODS.items() if method.service not in ("Session", "TaskProtocol")}
+    # The tasks' protocols are served by masters, through call_master.
+    served = {
+        name for name, method in METHODS.items() if method.service not in ("Session", "TaskProtocol", "RunProtocol")
+    }
     assert served - met <= {"open_shuffle_file", "read_shuffle_ranges"}
 
     scene.victim.allocate()
@@ -264,3 +266,16 @@ def test_a_nodes_tunnel_lends_nobody_its_identity(scene):
     with Peer(tunnel) as peer:
         peer.socket.sendall(f"resourcemanager {address}\n".encode())
         assert peer.hello(scene.tokens[scene.bob]).call("who_am_i").user == scene.bob.name
+
+
+def test_a_shuffle_that_is_backed_up_keeps_no_control_call_waiting(scene):
+    master = scene.victim
+    master.launch(master.grant(), "head -c 4M /dev/zero > $HEDDLE_SHUFFLE_DIR/big")
+    master.wait_for(lambda: master.exits)
+    ranges = [wire.ShuffleRange(name="big", offset=0, length=4 << 20)]
+    with listeners(scene)[2]().hello(scene.victims_container) as reducer:
+        for _ in range(100):
+            reducer.send("read_shuffle_ranges", ranges=ranges)
+        master.launch(master.grant(), "true")
+        master.wait_for(lambda: len(master.exits) == 2)
+        assert all(reducer.receive().errors == [""] and len(reducer.attachment) == 4 << 20 for _ in range(100))

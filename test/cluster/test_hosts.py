@@ -175,8 +175,9 @@ def test_users_of_the_managers_host_need_no_token_and_others_are_told_how_to_get
     admin = {"HEDDLE_TOKEN": head.host.path(f"{FOLDER}/admin.token").read_text()}
     node("node", "drain", "n2", env=admin)
     for each in (head, node):
-        listing = f"setpriv --reuid={alice.uid} --regid={alice.gid} --clear-groups sh -c 'for f; do test -r $f && echo $f; done; true' -"
-        readable = each.host.sh(f"{listing} $(find {FOLDER} -type f)").split()
+        files = each.host.sh(f"find {FOLDER} -type f").split()
+        test = f"setpriv --reuid={alice.uid} --regid={alice.gid} --clear-groups test -r"
+        readable = [path for path in files if each.host.sh(f"{test} {path} && echo yes || true")]
         assert {Path(path).name for path in readable} == {"ca.pem", "address"}
 
 
@@ -287,9 +288,8 @@ def test_the_check_finds_a_wrong_clock_a_missing_account_and_missing_cgroups(lab
     alice = lab.tenants[0]
     lab.join("fast", env={"LD_PRELOAD": library, "FAKETIME": "+1h", "FAKETIME_DONT_FAKE_MONOTONIC": "1"})
     bare = lab.host("bare")
-    bare.host.sh(
-        f"mount -t tmpfs none /sys/fs/cgroup; grep -v {alice.name} /etc/passwd > /mnt/passwd; mount --bind /mnt/passwd /etc/passwd"
-    )
+    bare.host.sh("mount -t tmpfs none /sys/fs/cgroup")
+    bare.host.sh(f"grep -v {alice.name} /etc/passwd > /mnt/passwd; mount --bind /mnt/passwd /etc/passwd")
     bare.paste(lab.line, *SIZE)
     laptop = lab.laptop_of(alice)
     said = laptop("cluster", "check", code=FAILED).out
