@@ -3,4 +3,4 @@ target_include_directories(heddle_sdk PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_S
                                              $<INSTALL_INTERFACE:include>)
 target_compile_features(heddle_sdk PUBLIC cxx_std_20)
 
-heddle_part(heddle_masters FOLDERS shell mapreduce services USES heddle_sdk heddle_job)
+heddle_part(heddle_masters FOLDERS shell mapreduce services USES heddle_sdk heddle_job ${LIB_zstd})

@@ -23,6 +23,7 @@ Cli::Cli(Words typed)
   add_submit_command(*this);
   add_application_commands(*this);
   add_scale_command(*this);
+  add_retry_command(*this);
   add_log_commands(*this);
   add_queue_commands(*this);
   add_simulate_command(*this);

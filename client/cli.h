@@ -52,6 +52,7 @@ void add_run_commands(Cli& cli);
 void add_submit_command(Cli& cli);
 void add_application_commands(Cli& cli);
 void add_scale_command(Cli& cli);
+void add_retry_command(Cli& cli);
 void add_log_commands(Cli& cli);
 void add_queue_commands(Cli& cli);
 void add_simulate_command(Cli& cli);

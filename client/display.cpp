@@ -53,6 +53,60 @@ std::string counters_block(const json::object& report) {
   return count == 0 ? "" : fmt::format("Counters: {}\n{}", count, lines);
 }
 
+/// An array's failed tasks, by cause.
+std::string failed_tasks_block(const json::object& report) {
+  std::string text;
+  for_each_in(report, "failed_tasks", [&](const json::value& group) {
+    if (!group.is_object()) return;
+    const auto& fields = group.get_object();
+    text += printable(
+        fmt::format("{} failed: {}", format_count(number_field(fields, "count"), "task"), text_field(fields, "cause")));
+    text += fmt::format("\n  indexes: {}\n", printable(text_field(fields, "indexes")));
+    const auto* found = fields.if_contains("example");
+    if (found == nullptr || !found->is_object()) return;
+    const auto& example = found->get_object();
+    const auto line = text_field(example, "line");
+    const auto tail = text_field(example, "stderr_tail");
+    text += printable(fmt::format("  task {}{} ran on {}{}", number_field(example, "index"),
+                                  line.empty() ? "" : " (" + line + ")", text_field(example, "node"),
+                                  tail.empty() ? "" : ", and its stderr ends:"));
+    text += "\n";
+    if (tail.empty()) return;
+    for (const auto said : split(tail, '\n')) text += fmt::format("    {}\n", printable(said, true));
+  });
+  return text;
+}
+
+/// What to type about an array that has not succeeded.
+std::string array_advice(const wire::ApplicationInfo& info, const json::object& report) {
+  const auto* tasks = report.if_contains("tasks");
+  if (info.type != "SHELL" || tasks == nullptr || !tasks->is_object()) return "";
+  const auto count = [&](const char* name) { return number_field(tasks->get_object(), name); };
+  const auto left = count("total") - count("succeeded");
+  std::string text;
+  if (left > count("failed")) text += fmt::format("{} did not run.\n", format_count(left - count("failed"), "task"));
+  if (count("failed") > 0) text += fmt::format("For their output: heddle app logs {} --failed\n", info.id);
+  if (left > 0 && report.contains("retry")) {
+    text += fmt::format("To run only {}: heddle app retry {} --failed\n",
+                        left == 1 ? "that task" : "those " + format_count(left), info.id);
+  }
+  return text;
+}
+
+/// A report's "table": rows of strings, the first of them the heading.
+std::string table_block(const json::object& report) {
+  std::vector<std::vector<std::string>> rows;
+  for_each_in(report, "table", [&](const json::value& row) {
+    if (!row.is_array()) return;
+    auto& cells = rows.emplace_back();
+    for (const auto& cell : row.get_array()) {
+      cells.push_back(cell.is_string() ? std::string(cell.get_string()) : json::serialize(cell));
+    }
+    cells.resize(rows.front().size());
+  });
+  return rows.empty() ? "" : "\n" + table(rows);
+}
+
 json::value time_or_null(std::int64_t millis) { return millis == 0 ? json::value() : json::value(millis); }
 
 }  // namespace
@@ -124,9 +178,11 @@ std::string summary(const wire::ApplicationInfo& info, bool brief) {
   for_each_in(report, "notes", [&](const json::value& note) {
     if (note.is_string()) text += fmt::format("Note: {}\n", printable(note.get_string()));
   });
+  text += failed_tasks_block(report);
   if (!has_ended(info)) return text;
-  if (info.state == State::KILLED) return text + fmt::format("{} was killed ({}).\n", info.id, printable(info.message));
-  if (info.state == State::FAILED) return text + fmt::format("{} failed: {}\n", info.id, printable(info.message, true));
+  if (info.state == State::KILLED) text += fmt::format("{} was killed ({}).\n", info.id, printable(info.message));
+  if (info.state == State::FAILED) text += fmt::format("{} failed: {}\n", info.id, printable(info.message, true));
+  if (info.state != State::SUCCEEDED) return text + array_advice(info, report);
   if (brief) return text;
   text += fmt::format("{} succeeded in {}", info.id, elapsed(info));
   if (const auto peak = number_field(report, "peak_memory_bytes"); peak > 0)
@@ -151,7 +207,7 @@ std::string describe(const wire::ApplicationInfo& info) {
     rows.push_back(
         {"Master", fmt::format("attempt {}, process {} on {}", info.attempt, info.master_pid, info.master_node)});
   }
-  return table(rows) + summary(info);
+  return table(rows) + table_block(report_of(info)) + summary(info);
 }
 
 json::object to_json(const wire::Resources& resources) {

@@ -31,7 +31,9 @@ std::optional<int> run_internal(const std::vector<std::string>& words) {
   }
   if (words[0] == mr::master_command) return mr::run_master();
   if (words[0] == mr::task_command) return mr::run_tasks(mr::find_builtin);
-  if (words[0] == shell::master_command) return shell::run_master(shell::Task::from_arguments(arguments));
+  if (words[0] == shell::master_command) return shell::run_master(arguments);
+  if (words[0] == shell::member_command) return shell::run_member(arguments);
+  if (words[0] == shell::worker_command) return shell::run_worker(arguments);
   if (words[0] == services::master_command) return services::run_master();
   if (words[0] == services::instance_command) return services::run_instance();
   if (words[0] == nm::unpack_command) return nm::run_unpacker(arguments);

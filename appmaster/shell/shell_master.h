@@ -1,28 +1,26 @@
-// The master of `heddle run`: one command in one container.
+// The programs behind `heddle run`: its master, and what that starts in containers.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "common/resources.h"
+#include "wire/run_types.h"
 
 namespace heddle::shell {
 
-/// The word after `heddle` that starts this master.
+// The words after `heddle` that start them.
 inline constexpr const char* master_command = "internal-shell-master";
+inline constexpr const char* member_command = "internal-shell-member";
+inline constexpr const char* worker_command = "internal-shell-worker";
 
-struct Task {
-  Resources size;
-  std::string directory;  ///< Where to start, on a node that has it.
-  std::vector<std::string> command;
-  std::string label;  ///< That its node must have.
+int run_master(const std::vector<std::string>& arguments);
+/// Waits for the master's word, and then becomes a lone command or a gang's member.
+int run_member(const std::vector<std::string>& arguments);
+/// Runs an array's tasks, one after another.
+int run_worker(const std::vector<std::string>& arguments);
 
-  /// The arguments after master_command, and back.
-  std::vector<std::string> to_arguments() const;
-  static Task from_arguments(const std::vector<std::string>& arguments);
-};
-
-/// Its report has "container" and "node" once the command has a place, and "exit_code" once it has ended.
-int run_master(Task task);
+// What run_master chooses between.
+int run_command_master(wire::RunPlan plan);
+int run_array_master(wire::RunPlan plan);
 
 }  // namespace heddle::shell

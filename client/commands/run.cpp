@@ -1,103 +1,161 @@
-#include <unistd.h>
+#include "client/commands/run.h"
 
-#include <csignal>
+#include <algorithm>
 
-#include "appmaster/shell/shell_master.h"
-#include "client/cli.h"
-#include "client/display.h"
-#include "client/exit_codes.h"
-#include "client/passthrough.h"
-#include "client/submission.h"
+#include "appmaster/shell/indexes.h"
+#include "appmaster/shell/plan.h"
+#include "appmaster/shell/program.h"
+#include "client/task_lines.h"
+#include "common/error.h"
+#include "common/files.h"
 #include "common/text.h"
+#include "mrruntime/job/files.h"
 
 namespace heddle::client {
 namespace {
 
 struct RunCommand {
-  SubmitOptions submit;
-  std::int64_t millicores = 1000;
-  std::optional<std::int64_t> memory;
-  int gpus = 0;
-  std::string label;
-  std::vector<std::string> files;
-  std::vector<std::string> command;
+  RunSettings settings;
+  std::optional<std::string> array;
+  int gang = 0;
+  Words files;
+  Words archives;
+  Words command;
 };
 
-int run_command(const RunCommand& command) {
-  Shipment shipment;
-  for (const auto& file : command.files) shipment.add_file(file);
-  Submission submission(command.submit);
-  shell::Task task{{command.millicores, command.memory.value_or(submission.default_memory(command.millicores))},
-                   command.files.empty() ? absolute_path(".") : "",
-                   command.command,
-                   command.label};
-  if (command.gpus > 0) task.size.named["gpu"] = command.gpus;
-  wire::Submission sent;
-  sent.name = base_name(command.command.front());
-  sent.type = "SHELL";
-  sent.master.use_node_binary = true;
-  sent.master.command = task.to_arguments();
-  sent.master.command.insert(sent.master.command.begin(), shell::master_command);
-  sent.master_size = rpc::to_wire(builtin_master_size);
-  sent.container_sizes = {rpc::to_wire(task.size)};
-  sent.container_label = task.label;
-  submission.submit(std::move(sent), shipment);
-  if (!submission.attached()) return exit_success;
+const auto as_typed = [](const std::string& text) { return text; };
+const auto parse_parallel = integer_in(1, shell::max_tasks);
 
-  Passthrough out(submission, wire::LogStream::STDOUT, STDOUT_FILENO);
-  Passthrough err(submission, wire::LogStream::STDERR, STDERR_FILENO);
-  std::string followed;
-  const auto info = submission.follow([&](const wire::ApplicationInfo& update) {
-    const auto report = report_of(update);
-    if (command.submit.detach) return;
-    if (const auto container = text_field(report, "container"); report.contains("notes") && container != followed) {
-      std::fputs("heddle: the command was preempted, and has started again.\n", stderr);
+std::pair<std::string, std::string> parse_variable(const std::string& typed) {
+  const auto equals = typed.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw Error(Code::invalid, "--env: write '{}' as NAME=VALUE. Your own variables are passed on without it.", typed);
+  }
+  return {typed.substr(0, equals), typed.substr(equals + 1)};
+}
+
+std::map<std::string, std::string> paths_by_name(const Words& typed) {
+  std::map<std::string, std::string> paths;
+  for (const auto& each : typed) {
+    const auto [path, name] = mr::parse_shipped(each);
+    if (paths.try_emplace(name, path).first->second != path) {
+      throw Error(Code::invalid, "two shipped files are named '{}'. Rename one, as in path#other-name.", name);
     }
-    followed = text_field(report, "container");
-    for (auto* stream : {&out, &err}) stream->follow(text_field(report, "container"), text_field(report, "node"));
-  });
-  submission.cluster().loop().run_until([&] { return out.done() && err.done(); });
+  }
+  return paths;
+}
 
-  const auto report = report_of(info);
-  const auto* code = report.if_contains("exit_code");
-  const int exit_code = code != nullptr && code->is_int64() ? static_cast<int>(code->get_int64()) : exit_job_failed;
-  // A command that exits says for itself what went wrong.
-  const bool spoke = code != nullptr && info.message.starts_with("the command exited");
-  if (info.state != wire::ApplicationState::SUCCEEDED && !spoke && !submission.interrupted_code()) {
-    say("heddle: {}\n", printable(info.message, true));
+/// A line is data. Within a script it would be code, so a placeholder may stand only in a plain word.
+void check_placeholders(const Words& command) {
+  for (const auto& word : command) {
+    if (word.find(shell::line_placeholder) == std::string::npos) continue;
+    if (word.find_first_of(" \t\n\"'`$;&|<>()") == std::string::npos) continue;
+    throw Error(Code::invalid,
+                "a line is not pasted into a script, as the {{}} in {} asks. Read $HEDDLE_TASK_LINE there, or write "
+                "{{ }} for plain braces.",
+                shell_quote(word));
   }
-  for (const auto* stream : {&out, &err}) {
-    if (const auto& error = stream->error(); error && code != nullptr)
-      throw error->within("some of the command's output is lost");
+}
+
+/// Returns the text of its lines, if it has any.
+std::string plan_array(const std::string& typed, wire::RunPlan& plan) {
+  plan.__isset.array = true;
+  auto& array = plan.array;
+  const bool plain = typed != "-" && typed.find_first_not_of("0123456789,-:% ") == std::string::npos;
+  if (plain || (typed != "-" && !path_exists(typed) && std::isdigit(static_cast<unsigned char>(typed[0])) != 0)) {
+    const auto percent = typed.find('%');
+    array.indexes = typed.substr(0, percent);
+    if (percent != std::string::npos) array.parallel = parse_parallel(typed.substr(percent + 1));
+    array.selection = shell::pack(shell::TaskSet(shell::parse_indexes(array.indexes).size(), true));
+    return "";
   }
-  return submission.interrupted_code().value_or(exit_code);
+  check_placeholders(plan.command);
+  auto lines = TaskLines::read(typed);
+  array.indexes = fmt::format("1-{}", lines.is_task.size());
+  array.selection = shell::pack(lines.is_task);
+  array.__set_lines(lines.source);
+  return std::move(lines.text);
+}
+
+int run(const RunCommand& command, const SubmitOptions& options) {
+  if (command.array && command.gang > 0) throw Error(Code::invalid, "give --array or --gang, not both.");
+  wire::RunPlan plan;
+  plan.command = command.command;
+  plan.size.millicores = 1000;
+  plan.gang_size = command.gang;
+  plan.files = paths_by_name(command.files);
+  plan.archives = paths_by_name(command.archives);
+  if (plan.files.empty() && plan.archives.empty()) plan.directory = absolute_path(".");
+  std::string lines;
+  try {
+    if (command.array) lines = plan_array(*command.array, plan);
+  } catch (const Error& error) {
+    throw error.within("--array");
+  }
+  if (plan.command.empty() && lines.empty()) {
+    throw Error(Code::invalid, "give the command after --, as in: heddle run -- hostname");
+  }
+  command.settings.apply(plan);
+  return run_plan(std::move(plan), std::move(lines), options, command.settings.prefix);
 }
 
 }  // namespace
 
+void RunSettings::add_to(Options& command) {
+  command.parsed("--cpus", millicores, parse_some_cores, "N", "Cores for each task, such as 2 or 0.5")
+      .parsed("--memory", memory, parse_memory, "SIZE", "Memory for each task")
+      .parsed("--gpus", gpus, integer_in(0, 1024), "N", "GPUs for each task, named in $CUDA_VISIBLE_DEVICES")
+      .parsed("--label", label, as_typed, "NAME", "Run only on nodes with this label")
+      .list("--env", variables, "NAME=VALUE", "Set a variable")
+      .parsed("--timeout", timeout, parse_duration, "TIME", "Stop a task that runs for longer, such as 90s or 2h")
+      .parsed("--retries", retries, integer_in(0, shell::max_retries), "N", "Run a task that fails up to N more times")
+      .parsed("--parallel", parallel, parse_parallel, "N", "Run at most N of an array's tasks at once")
+      .flag("--prefix", prefix, "Start each line of an array's or gang's output with [index]");
+}
+
+void RunSettings::apply(wire::RunPlan& plan) const {
+  if (parallel && !plan.__isset.array) throw Error(Code::invalid, "--parallel limits an array. Give --array too.");
+  if (prefix && !plan.__isset.array && plan.gang_size == 0) {
+    throw Error(Code::invalid, "--prefix is for the output of an array or a gang.");
+  }
+  plan.size.millicores = millicores.value_or(plan.size.millicores);
+  plan.size.memory_bytes = memory.value_or(plan.size.memory_bytes);
+  if (gpus) plan.size.named.erase("gpu");
+  if (gpus > 0) plan.size.named["gpu"] = gpus.value();
+  plan.label = label.value_or(plan.label);
+  if (timeout) plan.timeout_millis = std::chrono::ceil<std::chrono::milliseconds>(*timeout).count();
+  plan.retries = retries.value_or(plan.retries);
+  plan.array.parallel = parallel.value_or(plan.array.parallel);
+  for (const auto& typed : variables) {
+    auto [name, value] = parse_variable(typed);
+    plan.variables[name] = std::move(value);
+  }
+}
+
 void add_run_commands(Cli& cli) {
-  auto& run = cli.root().keep<RunCommand>();
-  auto command = cli.command(cli.root(), "run",
-                             "Run a command in a container, with no stdin, and pass on its output and exit code",
-                             "heddle run --cpus 2 --memory 4G -- python3 fit.py", [&] {
-                               if (run.command.empty())
-                                 throw Error(Code::invalid, "give the command after --, as in: heddle run -- hostname");
-                               run.submit = cli.submit_options();
-                               return run_command(run);
-                             });
-  command.parsed("--cpus", run.millicores, parse_some_cores, "N", "Cores, such as 2 or 0.5 (default: 1)")
-      .parsed("--memory", run.memory, parse_memory, "SIZE", "Default: those cores' share")
-      .parsed("--gpus", run.gpus, integer_in(0, 1024), "N", "GPUs, named in $CUDA_VISIBLE_DEVICES")
-      .text("--label", run.label, "NAME", "Run only on a node with this label")
-      .list("--file", run.files, "PATH", "Ship a file or folder, and start where it is");
+  auto& kept = cli.root().keep<RunCommand>();
+  auto command = cli.command(cli.root(), "run", "Run a command, an array of tasks or a gang, and pass on its output",
+                             "heddle run --cpus 2 --memory 4G -- python3 fit.py\n"
+                             "  heddle run --array 1-5000 --retries 2 -- ./fit.sh\n"
+                             "  heddle run --array files.txt -- gzip -k {}\n"
+                             "  heddle run --gang 4 --gpus 2 -- torchrun train.py\n\n"
+                             "By default a task gets one core, and that core's share of memory. It has no stdin.",
+                             [&] { return run(kept, cli.submit_options()); });
+  command
+      .parsed("--array", kept.array, as_typed, "INDEXES|FILE",
+              "A task for each index, as in 1-100:2,200, or for each line of a file (- for stdin)")
+      .parsed("--gang", kept.gang, integer_in(1, shell::max_gang_size), "N", "N members that start and stop together")
+      .list("--file", kept.files, "PATH[#NAME]", "Ship a file or folder, and start where it is")
+      .list("--archive", kept.archives, "PATH[#NAME]", "Ship a tar or zip file, unpacked");
+  kept.settings.add_to(command);
   cli.add_submit_options(command);
   // Everything after its options is the command's own, however it looks.
-  command.intercept([command, &run](Words& words) {
+  command.intercept([command, &kept](Words& words) {
     auto takes_value = command.spellings();
     std::size_t at = 0;
     while (at < words.size() && words[at].starts_with('-') && words[at] != "--") at += takes_value[words[at]] ? 2 : 1;
     if (at >= words.size()) return;
-    run.command.assign(words.begin() + static_cast<std::ptrdiff_t>(at) + (words[at] == "--" ? 1 : 0), words.end());
+    kept.command.assign(words.begin() + static_cast<std::ptrdiff_t>(at) + (words[at] == "--" ? 1 : 0), words.end());
     words.resize(at);
   });
 }

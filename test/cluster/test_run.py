@@ -2,11 +2,13 @@
 
 import os
 import random
+import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
-from harness import FAILED, is_alive, kill, script, write
+from harness import FAILED, command_of, descendants, is_alive, kill, script, wait_until, write
 
 
 def test_output_and_exit_code_pass_through(anywhere):
@@ -99,3 +101,86 @@ def test_a_command_whose_master_dies_is_not_run_twice(anywhere, gate):
     kill(anywhere.status()["master_pid"])
     assert "not run twice" in command.finish(FAILED).err
     assert len(gate.arrivals()) == 1
+
+
+def test_with_retries_a_command_whose_master_dies_runs_again(heddle, gate):
+    command = heddle.start("run", "--retries", 1, "--", "sh", "-c", gate.wait)
+    gate.await_arrivals()
+    kill(heddle.status()["master_pid"])
+    gate.await_arrivals(2)
+    gate.open()
+    command.finish()
+
+
+def test_a_command_whose_node_is_lost_starts_again_and_uses_no_retry(start_cluster, gate):
+    cluster = start_cluster("--nodes", 2, "--memory", "1G")
+    application = cluster.detach("run", "--memory", "1G", "--", "sh", "-c", gate.wait)  # No room beside its master.
+    gate.await_arrivals()
+    cluster.kill_daemon(wait_until(lambda: cluster.status()["report"].get("node"), "its node is known"))
+    cluster.up()
+    gate.await_arrivals(2)
+    gate.open()
+    assert "started again 1 time" in cluster("app", "wait", application).err
+
+
+@pytest.mark.parametrize(("retries", "code"), [(1, 3), (5, 0)])
+def test_a_failing_command_is_retried_and_every_try_is_heard(anywhere, retries, code):
+    flaky = "echo try $HEDDLE_TASK_RETRY; test $HEDDLE_TASK_RETRY = 2 || exit 3"
+    result = anywhere("run", "--retries", retries, "--", "sh", "-c", flaky, code=code)
+    assert result.out.splitlines() == [f"try {number}" for number in range(min(retries, 2) + 1)]
+    assert "started again, because the command exited with code 3" in result.err
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "cause"),
+    [
+        ("#!/bin/sh\r\ntrue\r\n", 126, "CRLF"),
+        ("#!/usr/bin/env sh\r\ntrue\r\n", 126, "CRLF"),
+        ("\ufeff#!/bin/sh\ntrue\n", 126, "byte-order mark"),
+        ("#! /no/such/python -u\n", 127, "the interpreter /no/such/python,"),
+    ],
+)
+def test_a_script_that_cannot_start_names_the_cause_and_uses_no_retry(heddle, content, code, cause):
+    assert cause in heddle("run", "--retries", 3, "--", write("tool", content, executable=True), code=code).err
+    assert heddle.status()["usage"]["containers"] == 1
+
+
+def test_a_script_with_no_first_line_runs_in_a_shell(heddle):
+    assert heddle("run", "--", write("tool", "echo $1", executable=True), "word").out == "word\n"
+
+
+def test_a_command_that_overruns_is_stopped_with_the_code_of_timeout(heddle, gate):
+    assert "Raise --timeout" in heddle("run", "--timeout", "200ms", "--", "sh", "-c", gate.wait, code=124).err
+
+
+def test_a_memory_kill_names_the_option_and_a_success_its_peak(heddle):
+    hog = [sys.executable, "-c", "import sys, time; held = b'x' * (100 << 20); time.sleep(int(sys.argv[1]))"]
+    said = heddle("run", "--memory", "50M", "--", *hog, 600, code=128 + signal.SIGKILL).err
+    assert "out of memory" in said and "Raise --memory" in said
+    heddle("run", "--memory", "300M", "--", *hog, 0)
+    assert 100 << 20 < heddle.status()["report"]["peak_memory_bytes"] < 300 << 20
+    assert "used at most" in heddle("app", "status").out
+
+
+def test_chosen_variables_win_and_appear_on_no_command_line(cluster, gate):
+    show = f'echo "$MINE|$TMPDIR|$EMPTY"; {gate.wait}'
+    chosen = ["--env", "MINE=hunter2 =", "--env", "TMPDIR=/var/tmp", "--env", "EMPTY="]
+    application = cluster("run", "--detach", *chosen, "--", "sh", "-c", show, env={"MINE": "old", "EMPTY": "full"}).id
+    gate.await_arrivals()
+    assert not [pid for pid in descendants(os.getpid()) if "hunter2" in command_of(pid)]
+    gate.open()
+    cluster("app", "wait", application)
+    assert "hunter2 =|/var/tmp|\n" in cluster("app", "logs", application).out
+
+
+def test_a_very_long_command_runs(anywhere):
+    words = [str(number) * 20_000 for number in range(10)]
+    assert anywhere("run", "--", "echo", *words).out.split() == words
+
+
+def test_an_archive_appears_unpacked_and_apart_from_tmpdir(anywhere):
+    script("env/bin/tool", 'rm -rf "$TMPDIR"/*; cat env/data')
+    write("env/data", "unpacked")
+    shutil.make_archive("packed", "gztar", "env")
+    shutil.rmtree("env")
+    assert anywhere("run", "--archive", "packed.tar.gz#env", "--", "env/bin/tool").out == "unpacked"

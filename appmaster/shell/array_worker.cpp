@@ -1,0 +1,188 @@
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <set>
+
+#include "appmaster/shell/array_core.h"
+#include "appmaster/shell/ledger.h"
+#include "appmaster/shell/program.h"
+#include "appmaster/shell/shell_master.h"
+#include "appmaster/shell/task_output.h"
+#include "common/process_tree.h"
+#include "common/text.h"
+#include "thrift/master_link.h"
+#include "wire/run.h"
+
+namespace heddle::shell {
+namespace {
+
+/// From SIGTERM to SIGKILL, for a task that has run out of time.
+constexpr Duration timeout_grace = 2s;
+
+class Worker {
+ public:
+  Worker(const rpc::ContainerEnvironment& environment, Duration timeout, bool has_lines, std::vector<std::string> words)
+      : timeout_(timeout),
+        has_lines_(has_lines),
+        words_(std::move(words)),
+        command_{.environment = command_environment(), .ties = Command::Ties::own_group},
+        master_(loop_, environment),
+        ledger_(environment),
+        output_(loop_),
+        overdue_(loop_),
+        deadline_(loop_) {
+    rpc::ContainerEnvironment::remove_secrets(command_.environment);
+  }
+
+  int run() {
+    if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot adopt the tasks' orphans");
+    const SignalWatch signals(loop_, {SIGTERM, SIGCHLD}, [this](int signal) {
+      if (signal == SIGTERM) return stop();
+      if (child_ && reap_orphans(child_->pid())) on_ended(child_->wait());
+    });
+    ask_for_batch();
+    loop_.run();
+    return exit_code_;
+  }
+
+ private:
+  void ask_for_batch() {
+    overdue_.cancel();
+    report_.running = false;
+    report_.micros = (Clock::now() - batch_began_) / 1us;
+    master_.call(wire::run_protocol::next_batch, report_, [this](wire::TaskBatch batch) {
+      if (batch.tasks.empty()) {
+        ledger_.remove();
+        return loop_.stop();
+      }
+      tasks_ = std::move(batch.tasks);
+      report_ = {};
+      report_.batch = batch.number;
+      described_.clear();
+      ledger_.write(report_);
+      batch_began_ = Clock::now();
+      if (tasks_.size() > 1) overdue_.after(2 * batch_time, [this] { give_back(); });
+      start_next();
+    });
+  }
+
+  /// A long task must neither hold up those behind it, nor hide the outcomes of those before it.
+  void give_back() {
+    tasks_.resize(report_.outcomes.size() + 1);
+    report_.running = true;
+    master_.call(wire::run_protocol::next_batch, report_, [](const auto&) {});
+  }
+
+  void start_next() {
+    while (report_.outcomes.size() < tasks_.size()) {
+      const auto& task = tasks_[report_.outcomes.size()];
+      command_.descriptors = output_.begin(task.index);
+      try {
+        return start(task);
+      } catch (const NotRunnable& refusal) {
+        if (!has_lines_ || words_.empty() || words_.front().find(line_placeholder) == std::string::npos) {
+          report_.not_runnable = refusal.message;
+          break;
+        }
+        record(outcome::not_runnable, refusal.message);
+      } catch (const Error& error) {
+        record(outcome::not_runnable, fmt::format("could not start: {:.400}", error.what()));
+      }
+    }
+    ask_for_batch();
+  }
+
+  void start(const wire::ArrayTask& task) {
+    auto words = has_lines_ ? command_for_line(words_, task.line) : words_;
+    if (!program_ || program_->word() != words.front()) program_.emplace(words.front(), command_.environment);
+    program_->apply(std::move(words), command_);
+    command_.environment["HEDDLE_TASK_INDEX"] = std::to_string(task.index);
+    command_.environment["HEDDLE_TASK_RETRY"] = std::to_string(task.failures);
+    if (has_lines_) command_.environment["HEDDLE_TASK_LINE"] = task.line;
+    timed_out_ = false;
+    child_.emplace(loop_, command_);
+    if (timeout_ == Duration::zero()) return;
+    deadline_.after(timeout_, [this] {
+      timed_out_ = true;
+      signal_task(SIGTERM);
+      deadline_.after(timeout_grace, [this] { child_->signal(SIGKILL); });
+    });
+  }
+
+  void on_ended(ExitStatus status) {
+    deadline_.cancel();
+    child_.reset();
+    end_descendants();
+    // Only the node knows whether that was a kill for memory. It says so when this container ends, as the task did.
+    const bool killed = !timed_out_ && status.shell_code() == ExitStatus{.signal = SIGKILL}.shell_code();
+    if (stopping_ || killed) {
+      stopping_ ? output_.abandon() : void(output_.end(true));
+      if (!stopping_ && status.signal != 0) ::raise(SIGKILL);
+      exit_code_ = status.shell_code();
+      return loop_.stop();
+    }
+    record(timed_out_ ? outcome::timed_out : outcome::of(status), "");
+    start_next();
+  }
+
+  void record(Outcome ending, std::string message) {
+    const auto place = static_cast<std::int32_t>(report_.outcomes.size());
+    report_.outcomes.push_back(ending);
+    ledger_.write(report_);
+    auto tail = output_.end(ending != outcome::succeeded);
+    if (ending == outcome::succeeded || (message.empty() && tail.empty())) return;
+    if (!described_.emplace(ending, tasks_[place].failures).second) return;
+    report_.details[place].message = std::move(message);
+    report_.details[place].stderr_tail = std::move(tail);
+  }
+
+  /// The task that runs may tidy up, but however it ends, it counts as not run.
+  void stop() {
+    stopping_ = true;
+    exit_code_ = ExitStatus{.signal = SIGTERM}.shell_code();
+    child_ ? signal_task(SIGTERM) : loop_.stop();
+  }
+
+  /// The task is not reaped yet, so its id names its group and no other.
+  void signal_task(int number) const {
+    for (const int each : {number, SIGCONT}) {
+      if (::kill(-child_->pid(), each) != 0) child_->signal(each);
+    }
+  }
+
+  Duration timeout_;
+  bool has_lines_;
+  std::vector<std::string> words_;
+  Command command_;
+  std::optional<Program> program_;
+
+  EventLoop loop_;
+  rpc::MasterLink master_;
+  Ledger ledger_;
+  TaskOutput output_;
+
+  std::vector<wire::ArrayTask> tasks_;
+  wire::BatchReport report_;
+  std::set<std::pair<Outcome, int>> described_;  ///< The kinds of failure, by retry, that the report has details of.
+  TimePoint batch_began_ = Clock::now();
+  Timer overdue_;
+
+  std::optional<Child> child_;
+  Timer deadline_;
+  bool timed_out_ = false;
+  bool stopping_ = false;
+  int exit_code_ = 0;
+};
+
+}  // namespace
+
+/// The arguments are the timeout in milliseconds, "lines" or "indexes", and the command.
+int run_worker(const std::vector<std::string>& arguments) {
+  if (arguments.size() < 2) throw Error(Code::invalid, "only `heddle run` starts this command.");
+  const std::chrono::milliseconds timeout(to_number<std::int64_t>(arguments[0]).value_or(0));
+  return Worker(rpc::ContainerEnvironment::read(), timeout, arguments[1] == "lines",
+                {arguments.begin() + 2, arguments.end()})
+      .run();
+}
+
+}  // namespace heddle::shell

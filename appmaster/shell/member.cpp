@@ -1,0 +1,60 @@
+#include <unistd.h>
+
+#include <csignal>
+
+#include "appmaster/sdk/ports.h"
+#include "appmaster/shell/program.h"
+#include "appmaster/shell/shell_master.h"
+#include "thrift/master_link.h"
+#include "wire/run.h"
+
+namespace heddle::shell {
+namespace {
+
+std::vector<char*> pointers(std::vector<std::string>& words) {
+  std::vector<char*> list;
+  list.reserve(words.size() + 1);
+  for (auto& word : words) list.push_back(word.data());
+  list.push_back(nullptr);
+  return list;
+}
+
+/// Returns only on failure, with a shell's exit code.
+int become(Command command) {
+  std::vector<std::string> variables;
+  variables.reserve(command.environment.size());
+  for (const auto& [name, value] : command.environment) variables.push_back(fmt::format("{}={}", name, value));
+  std::signal(SIGPIPE, SIG_DFL);
+  ::execve(command.program.c_str(), pointers(command.arguments).data(), pointers(variables).data());
+  const int number = errno;
+  fmt::print(stderr, "heddle: {}\n", system_error(number, fmt::format("could not run '{}'", command.program)).what());
+  return number == ENOENT ? 127 : 126;
+}
+
+}  // namespace
+
+/// The arguments are "gang" or "lone", and the command.
+int run_member(const std::vector<std::string>& arguments) {
+  if (arguments.size() < 2) throw Error(Code::invalid, "only `heddle run` starts this command.");
+  Command command{.environment = command_environment()};
+  wire::MemberReady ready;
+  try {
+    Program(arguments[1], command.environment).apply({arguments.begin() + 1, arguments.end()}, command);
+  } catch (const NotRunnable& refusal) {
+    ready.not_runnable = refusal.message;
+    ready.exit_code = refusal.exit_code;
+  }
+  std::optional<sdk::ReservedPort> port;
+  if (arguments[0] == "gang") ready.port = port.emplace().number();
+
+  EventLoop loop;
+  rpc::MasterLink master(loop, rpc::ContainerEnvironment::read());
+  const auto chosen = chosen_variables();
+  for (const auto& [name, value] : master.get(wire::run_protocol::await_start, ready).variables) {
+    if (!chosen.contains(name)) command.environment[name] = value;
+  }
+  if (port) ::fcntl(port->descriptor(), F_SETFD, 0);
+  return become(std::move(command));
+}
+
+}  // namespace heddle::shell

@@ -1,0 +1,89 @@
+#include "appmaster/shell/plan.h"
+
+#include <zstd.h>
+
+#include <boost/beast/core/detail/base64.hpp>
+
+#include "thrift/codec.h"
+
+namespace heddle::shell {
+namespace {
+
+namespace base64 = boost::beast::detail::base64;
+
+std::string to_base64(std::string_view bytes) {
+  std::string text(base64::encoded_size(bytes.size()), '\0');
+  base64::encode(text.data(), bytes.data(), bytes.size());
+  return text;
+}
+
+/// Stops at the first character that does not belong.
+std::string from_base64(std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  bytes.resize(base64::decode(bytes.data(), text.data(), text.size()).first);
+  return bytes;
+}
+
+}  // namespace
+
+std::string pack(const TaskSet& tasks) {
+  std::string bitmap((tasks.size() + 7) / 8, '\0');
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    if (tasks[i]) bitmap[i / 8] = static_cast<char>(bitmap[i / 8] | 1 << i % 8);
+  }
+  std::string packed(::ZSTD_compressBound(bitmap.size()), '\0');
+  const auto size = ::ZSTD_compress(packed.data(), packed.size(), bitmap.data(), bitmap.size(), 1);
+  HEDDLE_CHECK(::ZSTD_isError(size) == 0);
+  packed.resize(size);
+  return packed;
+}
+
+TaskSet unpack(std::string_view packed, std::size_t size) {
+  std::string bitmap((size + 7) / 8, '\0');
+  if (::ZSTD_decompress(bitmap.data(), bitmap.size(), packed.data(), packed.size()) != bitmap.size()) {
+    throw Error(Code::invalid, "the record of the array's tasks is damaged");
+  }
+  TaskSet tasks(size);
+  for (std::size_t i = 0; i < size; ++i) tasks[i] = (bitmap[i / 8] >> i % 8 & 1) != 0;
+  return tasks;
+}
+
+std::string plan_to_text(const wire::RunPlan& plan) { return to_base64(rpc::encode(plan)); }
+
+wire::RunPlan plan_from_text(std::string_view text) { return rpc::decode<wire::RunPlan>(from_base64(text)); }
+
+json::object retry_fields(wire::RunPlan plan, const std::string& unfinished) {
+  // Beside the largest set of tasks and the failures, this is what a report of 1 MiB has room for.
+  constexpr std::size_t longest = 200'000;
+  plan.array.selection.clear();
+  const auto text = plan_to_text(plan);
+  if (text.size() > longest) return {};
+  json::object retry = {{"plan", text}};
+  if (plan.__isset.array) retry["unfinished"] = to_base64(unfinished);
+  return {{"retry", std::move(retry)}};
+}
+
+std::optional<wire::RunPlan> plan_to_retry(const json::object& report) {
+  const auto* retry = report.if_contains("retry");
+  if (retry == nullptr) return std::nullopt;
+  auto plan = plan_from_text(retry->at("plan").as_string());
+  if (plan.__isset.array) plan.array.selection = from_base64(retry->at("unfinished").as_string());
+  return plan;
+}
+
+wire::LaunchSpec launch_spec(const wire::RunPlan& plan, std::vector<std::string> words,
+                             std::vector<wire::StagedFile> files, Environment inherited) {
+  wire::LaunchSpec spec;
+  spec.use_node_binary = true;
+  spec.command = std::move(words);
+  spec.command.insert(spec.command.end(), plan.command.begin(), plan.command.end());
+  spec.environment = std::move(inherited);
+  for (const auto& [name, value] : plan.variables) spec.environment[std::string(variable_prefix) + name] = value;
+  spec.files = std::move(files);
+  std::erase_if(spec.files, [](const auto& file) { return file.name == plan_file || file.name == lines_file; });
+  spec.directory = plan.directory;
+  spec.followed = plan.followed;
+  return spec;
+}
+
+}  // namespace heddle::shell
