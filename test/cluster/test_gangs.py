@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from harness import CANNOT_FIT, FAILED, Gate, cores, is_alive, wait_until, write
+from harness import CANNOT_FIT, FAILED, Cluster, Gate, cores, is_alive, wait_until, write
 
 RING = """
 import json, os, socket
@@ -22,7 +22,7 @@ with socket.socket() as server:
 
 
 def test_members_reach_each_other_and_have_what_pytorch_reads(anywhere):
-    room = [] if "HEDDLE_CLUSTER" in anywhere.environment else cores(3)
+    room = [] if isinstance(anywhere, Cluster) else cores(3)
     result = anywhere("run", *room, "--gang", 3, "--", sys.executable, write("ring.py", RING), env={"RANK": "stale"})
     members = sorted(map(json.loads, result.out.splitlines()), key=lambda member: member["HEDDLE_TASK_INDEX"])
     assert [member["heard"] for member in members] == ["2", "0", "1"]
