@@ -158,6 +158,35 @@ TEST_CASE_METHOD(Fixture, "a wrong token, role, server name or authority is refu
   CHECK(refusal({remote.address, "node-1", folder / "other.pem"}, token) == Code::unauthenticated);
 }
 
+TEST_CASE_METHOD(Fixture, "the authority is fetched only if it matches its pin") {
+  CHECK(fetch_authority(loop, remote.address, pin_of(authority.certificate)) == authority.certificate);
+  const auto other = pin_of(make_authority().certificate);
+  CHECK(error_of([&] { fetch_authority(loop, remote.address, other); }).code() == Code::unauthenticated);
+}
+
+TEST_CASE_METHOD(Fixture, "a session with one server vouches for no other") {
+  Client(loop, remote, token).get(call_master, say(""));
+  const auto private_key = make_private_key();
+  keys.set({certify(authority, "node-2", public_key_of(private_key), 1h), private_key});
+  CHECK(error_of([&] { Client(loop, remote, token).get(call_master, say("")); }).code() == Code::unauthenticated);
+  keys.set({certify(authority, "node-1", public_key_of(private_key), -1h), private_key});
+  const auto expired =
+      error_of([&] { Client(loop, remote, token, Client::Patience::never).get(call_master, say("")); });
+  CHECK(mentions(expired, "Check the clocks"));
+}
+
+TEST_CASE("addresses are read as people write them") {
+  const auto read = [](const std::string& text) { return HostAndPort::parse(text, 7430).str(); };
+  CHECK(read("head") == "head:7430");
+  CHECK(read("10.0.0.1:1") == "10.0.0.1:1");
+  CHECK(read("fd00::1") == "[fd00::1]:7430");
+  CHECK(read("[fd00::1]") == "[fd00::1]:7430");
+  CHECK(read("[fd00::1]:2") == "[fd00::1]:2");
+  for (const char* wrong : {"", ":1", "head:", "head:65536", "http://head:1", "a b:1", "unix:1", "unix:/path"}) {
+    CHECK(error_of([&] { read(wrong); }).code() == Code::invalid);
+  }
+}
+
 TEST_CASE_METHOD(Fixture, "garbage on one connection harms no other") {
   const auto frame = [](const std::string& message) {
     return std::string{0, 0, static_cast<char>(message.size() >> 8), static_cast<char>(message.size())} + message;

@@ -69,6 +69,7 @@ void Rig::pass() {
     audit(scheduler);
     for (const auto& grant : decisions.grants) {
       auto& app = app_of(*grant.container);
+      if (grant.container->node->closed) throw std::logic_error("a closed node got a container");
       grant.container->tag = grant.priority;
       order.push_back(app.name);
       owed.erase(app.name);

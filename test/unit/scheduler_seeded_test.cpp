@@ -34,6 +34,10 @@ class Chaos {
     if (choice < 83) return rig.scheduler.set_policy(Config::parse(config(), "reload").policy);
     if (choice < 86) return add_node();
     if (choice < 88 && rig.nodes.size() > 1) return rig.lose_node(std::string(rig.nodes.begin()->first));
+    if (choice < 91) {
+      return rig.scheduler.set_open(*std::next(rig.nodes.begin(), pick(static_cast<int>(rig.nodes.size())))->second,
+                                    pick(2) == 0);
+    }
     rig.wait(pick(4000) * 1ms);
   }
 
@@ -71,7 +75,7 @@ class Chaos {
     const auto name = fmt::format("n{:03}", ++names_);
     Resources capacity{1000L * (4 + pick(9)), gib * (8 + pick(25))};
     if (pick(3) == 0) capacity.named["gpu"] = 1 + pick(4);
-    rig.add_node({name, name, fmt::format("/r{}", pick(2)), capacity, {maybe("ssd")}});
+    rig.add_node({name, name, fmt::format("/r{}", pick(2)), capacity, {maybe("ssd")}, maybe(maybe("u0"))});
   }
 
   void add_app() {
