@@ -83,7 +83,7 @@ void Submission::announce_and_detach() {
 std::int64_t Submission::default_memory(std::int64_t millicores) const {
   const auto per_core = cluster_info().nodes > 0 ? cluster_info().memory_per_core : gib;
   const auto share = static_cast<double>(per_core) / mib * std::min(static_cast<double>(millicores) / 1000, 1e6);
-  return std::max<std::int64_t>(static_cast<std::int64_t>(share), 1) * mib;
+  return std::max<std::int64_t>(static_cast<std::int64_t>(share), 16) * mib;
 }
 
 void Submission::take_signals() {

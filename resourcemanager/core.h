@@ -72,7 +72,9 @@ class Core {
   std::int64_t ask_master(const ApplicationId& id, const wire::MasterCall& call, const Account& account);
   /// Lets submissions come after an application that runs elsewhere, until its outcome is told.
   void expect_foreign(const ApplicationId& id) { foreign_[id]; }
-  void foreign_ended(const ApplicationId& id, wire::ApplicationState::type outcome) { ended_.emplace_back(id, *(foreign_[id] = outcome)); }
+  void foreign_ended(const ApplicationId& id, wire::ApplicationState::type outcome) {
+    ended_.emplace_back(id, *(foreign_[id] = outcome));
+  }
   bool knows(const ApplicationId& id) const { return applications_.contains(id); }
   wire::ApplicationInfo describe(const ApplicationId& id, Now now) const;
   /// Whether a client that has seen `version` should wait no longer.
@@ -227,6 +229,8 @@ class Core {
   std::size_t save(const Application& application);
   std::int64_t allowed_attempts(const Application& application) const;
   static scheduler::ApplicationSpec spec_of(const wire::StoredApplication& record);
+  /// A process needs some memory to exist, so nodes allow every container this much.
+  static constexpr std::int64_t least_memory = 16 * mib;
   /// How long a master has to act on a kill.
   static constexpr Duration kill_grace = std::chrono::seconds(5);
 

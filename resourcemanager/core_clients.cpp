@@ -95,9 +95,12 @@ void Core::submit(const wire::Submission& submission, const Account& account, No
   check_submission(submission, submitted.stored_size = rpc::encode(submission).size());
   check_user(submission, account);
   submitted.record.submission = submission;
-  if (submission.external_master) submitted.record.submission.master_size = {};
+  auto& master_size = submitted.record.submission.master_size;
+  master_size.memory_bytes = std::max(master_size.memory_bytes, least_memory);
+  if (submission.external_master) master_size = {};
   for (auto& earlier : submitted.record.submission.after) {
-    if (earlier == "last" || !foreign_.contains(ApplicationId::parse(earlier))) earlier = find(earlier, account, "wait for").str();
+    if (earlier == "last" || !foreign_.contains(ApplicationId::parse(earlier)))
+      earlier = find(earlier, account, "wait for").str();
   }
   auto& info = submitted.record.info;
   info.id = id.str();

@@ -45,7 +45,8 @@ void check_variety(const scheduler::Application& application, const std::vector<
     if (ask.place.size() > max_place_size) throw Error(Code::invalid, "an ask's place is longer than any host's name");
   }
   if (demands > max_demands || places > max_places) {
-    throw Error(Code::limit, "an application may wait for {} priorities and sizes of container at a time, in {} places", max_demands, format_count(max_places));
+    throw Error(Code::limit, "an application may wait for {} priorities and sizes of container at a time, in {} places",
+                max_demands, format_count(max_places));
   }
 }
 
@@ -72,7 +73,8 @@ wire::MasterCredentials Core::attach_master(const ApplicationId& id, const Accou
   if (application.decided()) throw Error(Code::stale, "{} has ended: {}", info.id, info.message);
   wire::MasterCredentials credentials;
   credentials.container_id = info.master_container_id;
-  credentials.token = rpc::make_token(rpc::application_key(secret_, info.id), {rpc::Role::master, info.master_container_id, info.user});
+  credentials.token =
+      rpc::make_token(rpc::application_key(secret_, info.id), {rpc::Role::master, info.master_container_id, info.user});
   return credentials;
 }
 
@@ -80,7 +82,8 @@ void Core::set_connected(const ContainerId& master, bool connected, Now now) {
   if (!is_current(master)) return;
   const auto& application = applications_.at(master.application);
   if (!application.is_external() || !application.attempt.registered || application.record.kill_requested) return;
-  connected ? application_deadlines_.clear(application.id) : application_deadlines_.set(application.id, now.steady + absence_allowed);
+  connected ? application_deadlines_.clear(application.id)
+            : application_deadlines_.set(application.id, now.steady + absence_allowed);
 }
 
 void Core::let_in(Application& application) {
@@ -89,17 +92,24 @@ void Core::let_in(Application& application) {
 }
 
 void Core::end_external_master(Application& application, const std::string& how, Now now) {
-  if (!application.decided()) decide(application, State::FAILED, "its master, which ran outside the cluster, " + how, now);
+  if (!application.decided())
+    decide(application, State::FAILED, "its master, which ran outside the cluster, " + how, now);
 }
 
 std::int64_t Core::ask_master(const ApplicationId& id, const wire::MasterCall& call, const Account& account) {
   auto& application = applications_.at(id);
   auto& attempt = application.attempt;
   if (application.decided()) throw Error(Code::invalid, "{} has ended.", id.str());
-  if (!attempt.registered) throw Error(Code::unavailable, "the master of {} has not started yet. Try again once it runs.", id.str());
-  const auto unseen = static_cast<std::size_t>(std::ranges::count_if(attempt.events.unacknowledged(), [](const Event& event) { return std::holds_alternative<wire::UserCall>(event); }));
-  if (call.method.size() + call.body.size() > max_report_size || std::max(unseen, attempt.unanswered.size()) >= max_unanswered) {
-    throw Error(Code::limit, "a master may have {} calls to answer, of {} each.", max_unanswered, format_bytes(max_report_size));
+  if (!attempt.registered)
+    throw Error(Code::unavailable, "the master of {} has not started yet. Try again once it runs.", id.str());
+  const auto unseen =
+      static_cast<std::size_t>(std::ranges::count_if(attempt.events.unacknowledged(), [](const Event& event) {
+        return std::holds_alternative<wire::UserCall>(event);
+      }));
+  if (call.method.size() + call.body.size() > max_report_size ||
+      std::max(unseen, attempt.unanswered.size()) >= max_unanswered) {
+    throw Error(Code::limit, "a master may have {} calls to answer, of {} each.", max_unanswered,
+                format_bytes(max_report_size));
   }
   wire::UserCall sent;
   attempt.unanswered.insert(sent.number = ++last_user_call_);
@@ -118,7 +128,8 @@ void Core::forget_user_calls(Application& application) {
   for (const auto number : std::exchange(application.attempt.unanswered, {})) {
     auto& answer = effects_.answers.emplace_back();
     answer.number = number;
-    answer.__set_error(rpc::to_wire(Error(Code::unavailable, "the master of {} ended before it answered.", application.id.str())));
+    answer.__set_error(
+        rpc::to_wire(Error(Code::unavailable, "the master of {} ended before it answered.", application.id.str())));
   }
 }
 
@@ -160,7 +171,8 @@ void Core::allocate(const ContainerId& master, const wire::AllocateRequest& requ
     attempt.newest_call = request.number;
     if (request.__isset.needed_nodes) {
       attempt.needed_nodes.clear();
-      std::ranges::set_intersection(request.needed_nodes, application.nodes_to_clean, std::inserter(attempt.needed_nodes, attempt.needed_nodes.end()));
+      std::ranges::set_intersection(request.needed_nodes, application.nodes_to_clean,
+                                    std::inserter(attempt.needed_nodes, attempt.needed_nodes.end()));
     }
     if (request.__isset.report) {
       application.record.info.report = request.report;
@@ -180,7 +192,8 @@ void Core::set_asks(Application& application, const wire::AllocateRequest& reque
         sent.priority, rpc::from_wire(sent.size), sent.place, sent.count, sent.label, sent.gang, sent.revocable,
         std::chrono::milliseconds(std::clamp<std::int64_t>(sent.run_millis, 0, to_millis(longest_run)))});
     if (ask.count < 0) throw Error(Code::invalid, "an ask's count cannot be {}", ask.count);
-    if (ask.size.memory < mib) throw Error(Code::invalid, "a container needs at least 1 MiB of memory");
+    if (ask.size.memory < least_memory)
+      throw Error(Code::invalid, "a container needs at least {} of memory", format_bytes(least_memory));
     if (ask.count == 0 || (!ask.place.empty() && ask.size.named.empty())) continue;
     if (const auto reason = scheduler_.refusal(*application.scheduled, ask)) {
       throw Error(Code::unsatisfiable, "{}", *reason);
@@ -189,7 +202,9 @@ void Core::set_asks(Application& application, const wire::AllocateRequest& reque
   if (auto& early = application.attempt.early_asks) {
     const auto key = [](const scheduler::Ask& ask) { return std::tie(ask.priority, ask.size, ask.place); };
     if (asks.size() + early->size() > 16 * max_demands) throw Error(Code::limit, "too many asks before being let in");
-    std::erase_if(*early, [&](const auto& old) { return std::ranges::any_of(asks, [&](const auto& ask) { return key(ask) == key(old); }); });
+    std::erase_if(*early, [&](const auto& old) {
+      return std::ranges::any_of(asks, [&](const auto& ask) { return key(ask) == key(old); });
+    });
     asks.insert(asks.begin(), early->begin(), early->end());
     check_variety(*application.scheduled, asks);
     return void(*early = std::move(asks));
@@ -223,7 +238,7 @@ wire::AllocateResponse Core::news_for(const ContainerId& master, Now now) const 
                        [&](const LostNode& node) { news.lost_nodes.push_back(node.name); },
                        [&](const Yield& yield) { news.yield_containers.push_back(yield.container); },
                        [&](const wire::UserCall& call) { news.user_calls.push_back(call); },
- [&](const KillRequested&) { news.kill_requested = true; }};
+                       [&](const KillRequested&) { news.kill_requested = true; }};
   news.number = application.attempt.events.deliver(max_events_per_reply, [&](const Event& event) {
     std::visit(add, event);
     return news.user_calls.size() < max_unanswered / 8;  // A reply must fit a frame.
