@@ -18,6 +18,8 @@ from thrift.Thrift import TType
 CANARY = "canary-of-the-victim"
 CONTENT = CANARY.encode() * 10
 HASH = hashlib.sha256(CONTENT).hexdigest()
+#: No daemon serves these: masters do, through call_master.
+OF_MASTERS = ("TaskProtocol", "RunProtocol", "InstanceProtocol")
 REFUSALS = {"DENIED", "UNAUTHENTICATED"}
 
 #: What each kind of caller may be served. These name nothing of another's, or reach only the caller's own.
@@ -162,10 +164,7 @@ def test_no_call_reaches_what_is_anothers(scene):
                     met.add(method.name)
                     hidden = kind == "user" and method.name in UNKNOWN_TO_OTHERS and outcome == "NOT_FOUND"
                     assert hidden or outcome in REFUSALS, (kind, method.name, outcome)
-    # The tasks' protocols are served by masters, through call_master.
-    served = {
-        name for name, method in METHODS.items() if method.service not in ("Session", "TaskProtocol", "RunProtocol")
-    }
+    served = {name for name, method in METHODS.items() if method.service not in ("Session", *OF_MASTERS)}
     assert served - met <= {"open_shuffle_file", "read_shuffle_ranges"}
 
     scene.victim.allocate()
