@@ -1,12 +1,9 @@
 """Tests with outside systems have the harness, the fixtures and the checks for leftovers of test/cluster."""
 
-import runpy
 import sys
 from pathlib import Path
 
-CLUSTER_TESTS = Path(__file__).resolve().parents[1] / "cluster"
+TESTS = Path(__file__).resolve().parents[1]
+sys.path[:0] = [str(TESTS / "cluster"), str(TESTS)]
 
-sys.path.insert(0, str(CLUSTER_TESTS))
-# It cannot be imported by its name, which is this file's too.
-shared = runpy.run_path(str(CLUSTER_TESTS / "conftest.py"))
-globals().update({name: value for name, value in shared.items() if not name.startswith("__")})
+from cluster.conftest import *  # noqa: E402, F403

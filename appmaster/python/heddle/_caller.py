@@ -38,7 +38,7 @@ class Caller:
     ) -> Result[Response]:
         """`wait` is how long the cluster may hold the call. One that is over the user's rate is made again."""
         pause, deadline = _FIRST_PAUSE, time.monotonic() + TIMEOUT
-        with self._channel() as channel:
+        with self.channel() as channel:
             while True:
                 result = channel.wait(method, request, wait + TIMEOUT, attachment)
                 if not _is_over_rate(result.error) or time.monotonic() > deadline:
@@ -47,7 +47,7 @@ class Caller:
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
     @contextmanager
-    def _channel(self) -> Iterator[Channel]:
+    def channel(self) -> Iterator[Channel]:
         try:
             loop, channel = self._idle.pop()
         except IndexError:

@@ -54,7 +54,7 @@ class Channel:
     """Connects on first use. Unless `patient`, it gives up at once on a daemon that it has never reached."""
 
     def __init__(self, loop: Loop, endpoint: Endpoint, token: str, patient: bool = True) -> None:
-        self._loop, self._endpoint, self._patient = loop, endpoint, patient
+        self.loop, self._endpoint, self._patient = loop, endpoint, patient
         self._hello = frame(encode_call(wire.hello.name, _HELLO, wire.Hello(PROTOCOL_VERSION, token)))
         self._calls: dict[int, _Call] = {}
         self._sequence = _HELLO
@@ -92,7 +92,7 @@ class Channel:
         """Runs the loop until the call ends."""
         results: list[Result[Response]] = []
         self.call(method, request, results.append, timeout, attachment)
-        self._loop.run_until(lambda: results)
+        self.loop.run_until(lambda: results)
         return results[0]
 
     def reset(self) -> None:
@@ -111,7 +111,7 @@ class Channel:
     def _connect(self) -> None:
         self._retry = None
         if self._calls:
-            self._connection = Connection(self._loop, self._endpoint, self._receive, self._lost)
+            self._connection = Connection(self.loop, self._endpoint, self._receive, self._lost)
             self._connection.send(b"".join([self._hello, *(call.frames for call in self._calls.values())]))
 
     def _receive(self, message: bytes, attachment: bytes) -> None:
@@ -125,13 +125,13 @@ class Channel:
 
     def _end(self, sequence: int, result: Result[Any]) -> None:
         done = self._calls.pop(sequence).done
-        self._loop.post(lambda: done(result))
+        self.loop.post(lambda: done(result))
 
     def _lost(self, error: Error) -> None:
         self._disconnect()
         if self._patient and error.is_outage:
             self._last_failure = error
-            self._retry = self._loop.after(self._pause, self._connect)
+            self._retry = self.loop.after(self._pause, self._connect)
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
         else:
             for sequence in list(self._calls):
@@ -140,7 +140,7 @@ class Channel:
     def _keep_time(self) -> None:
         if self._calls and not self._ticking:
             self._ticking = True
-            self._loop.after(1, self._tick)
+            self.loop.after(1, self._tick)
 
     def _tick(self) -> None:
         """Timeouts count these ticks and not the clock, so that a stop at a breakpoint costs a call one second."""

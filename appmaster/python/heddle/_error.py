@@ -1,6 +1,10 @@
 from __future__ import annotations
 
+import logging
+
 from .wire import ErrorCode
+
+log = logging.getLogger("heddle")
 
 
 class Error(Exception):

@@ -12,6 +12,7 @@ from ._error import Error
 from .wire import ErrorCode
 
 RESOURCEMANAGER = "resourcemanager"
+_SYSTEM = Path("/var/lib/heddle")
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ def find_profile(cluster: str | os.PathLike[str] | None, token: str | None) -> P
             address = f"unix:{folder}/{RESOURCEMANAGER}.socket"
         else:
             address = (folder / "address").read_text().strip()
-            token = token or (folder / "token").read_text().strip()
+            if not token and (folder / "token").exists():
+                token = (folder / "token").read_text().strip()
     except OSError as error:
         code = ErrorCode.DENIED if isinstance(error, PermissionError) else ErrorCode.IO
         raise Error(code, f"cannot read {error.filename}: {error.strerror}") from None
@@ -40,11 +42,8 @@ def _find_folder(named: str) -> Path:
         if (Path(named) / "ca.pem").exists():
             return Path(named).absolute()
         raise Error(ErrorCode.UNAVAILABLE, f"there is no cluster in {named}. Start one with `heddle cluster up`.")
-    usual = (
-        _user_folder("XDG_CONFIG_HOME", "~/.config") / "login",
-        _user_folder("XDG_DATA_HOME", "~/.local/share") / socket.gethostname(),
-        Path("/var/lib/heddle"),
-    )
+    daemons = _user_folder("XDG_DATA_HOME", "~/.local/share") / socket.gethostname()
+    usual = (_user_folder("XDG_CONFIG_HOME", "~/.config") / "login", daemons if os.geteuid() else _SYSTEM, _SYSTEM)
     for folder in () if named else usual:
         if os.path.exists(folder / "ca.pem"):
             return folder
@@ -56,4 +55,5 @@ def _find_folder(named: str) -> Path:
 
 
 def _user_folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or os.path.expanduser(default), "heddle")
+    given = os.environ.get(variable, "")
+    return Path(given if os.path.isabs(given) else os.path.expanduser(default), "heddle")

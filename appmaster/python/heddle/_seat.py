@@ -34,10 +34,21 @@ class Seat:
             Endpoint(os.environ["HEDDLE_NODE_ADDRESS"], os.environ["HEDDLE_NODE"], authority),
         )
 
+    @staticmethod
+    def of_master() -> Seat | None:
+        """An attempt's first container is its master's. Any other, such as a notebook's, counts as outside."""
+        is_first = os.environ.get("HEDDLE_CONTAINER_ID", "").rpartition("_")[2].lstrip("0") == "1"
+        return Seat.of_container() if is_first else None
+
     def endpoint_of(self, node: wire.NodeAddress) -> Endpoint:
         if self.home and self.home.name == node.name:
             return self.home
         return Endpoint(node.address, node.name, self.resourcemanager.authority)
+
+
+def awaiting_application() -> str:
+    """The application that a master outside is to attach to, if any. In a container the variable names its own."""
+    return "" if os.environ.get("HEDDLE_CONTAINER_ID") else os.environ.get("HEDDLE_APPLICATION_ID", "")
 
 
 def call_master(method: str, body: bytes | str = b"") -> bytes:

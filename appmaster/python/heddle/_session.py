@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import threading
 from collections.abc import Callable, Mapping
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from . import wire
 from ._asks import AskTable
 from ._channel import NO_TIMEOUT, POLL, TIMEOUT, Channel, Result
-from ._error import Error
+from ._error import Error, log
 from ._launch import as_bytes, inherited_variables
 from ._loop import Action, Loop, Timer
 from ._nodes import NodeLink
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
     from .master import Answer, Master
 
 _REPORT_INTERVAL = 0.1
-
-log = logging.getLogger("heddle")
 
 
 class Session:

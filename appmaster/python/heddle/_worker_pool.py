@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 from . import wire
+from ._error import log
 from ._launch import Command, Variables
-from ._session import log
 from .master import Answer, Master, succeeded
 
 _MAX_FALSE_STARTS = 3
@@ -35,7 +35,7 @@ class WorkerPool(Master):
         self._commands: dict[str, Command] = {}
         self._waiting: list[str] = []
         self._names: dict[str, str] = {}
-        self._when_gone: dict[str, Callable[[], object]] = {}
+        self._when_gone: dict[str, list[Callable[[], object]]] = {}
         self._false_starts = 0
 
     def add(self, name: str, command: Command) -> None:
@@ -50,7 +50,7 @@ class WorkerPool(Master):
         if not (container := self._container_of(name)):
             when_gone()
             return
-        self._when_gone[container] = when_gone
+        self._when_gone.setdefault(container, []).append(when_gone)
         self.stop(container)
 
     def move(self, name: str) -> None:
@@ -76,9 +76,10 @@ class WorkerPool(Master):
         if not (name := self._names.pop(exit.container_id, None)):
             return
         self._owner._on_gone(name)
-        if when_gone := self._when_gone.pop(exit.container_id, None):
+        awaited = self._when_gone.pop(exit.container_id, [])
+        for when_gone in awaited:
             when_gone()
-        elif exit.reason in _NO_FAULT:
+        if awaited or exit.reason in _NO_FAULT:
             self._enqueue(name)
         elif not succeeded(exit):  # One that exits cleanly has been told to close.
             self._failed(name, exit)

@@ -15,7 +15,7 @@ from . import wire
 from ._caller import Caller
 from ._channel import POLL
 from ._launch import Command, Variables, as_bytes, inherited_variables, with_variables, words_of
-from ._logs import LogPiece, read_logs
+from ._logs import LogPiece, follow_logs, read_logs
 from ._profile import find_profile
 from ._resources import resources
 from ._seat import Seat
@@ -113,7 +113,7 @@ class Client:
 
     def logs(self, application: str, follow: bool = False) -> Iterator[LogPiece]:
         """What its containers have written. With `follow`, also what they write until the application ends."""
-        return read_logs(self._caller, self.status(application).id, follow)
+        return (follow_logs if follow else read_logs)(self._caller, self.status(application).id)
 
     def call(self, application: str, method: str, body: bytes | str = b"") -> bytes:
         """Waits for what its master's on_user_call answers. After a lost connection it calls again."""

@@ -20,11 +20,10 @@ from distributed.deploy.spec import ProcessInterface, SpecCluster
 
 from . import wire
 from ._connection import split_address
-from ._error import Error
+from ._error import Error, log
 from ._launch import Variables
 from ._resources import resources
 from ._seat import Seat
-from ._session import log
 from ._shipment import Shipped
 from ._worker_pool import WorkerPool
 from .client import Client
@@ -74,14 +73,16 @@ class HeddleCluster(SpecCluster):
         self._pool = WorkerPool(self, size, label, {**_worker_settings(security), **(env or {})})
         self._run_pool = partial(self._pool.run, client=client, name=name, queue=queue, files=files, archives=archives)
         self._pool_started = False
+        host = host or _address_towards_nodes(client)
         scheduler = {
-            "host": host or _address_towards_nodes(client),
+            "host": host,
             "port": 0,
             "protocol": "tls" if security.require_encryption else "tcp",
             "security": security,
             **(scheduler_options or {}),
         }
         worker = {
+            "host": host if _is_loopback(host) else None,  # None is every interface.
             "nthreads": max(1, round(cpus)),
             "memory_limit": size.memory_bytes - _NANNY_BYTES,
             "dashboard_address": "127.0.0.1:0",
@@ -211,7 +212,8 @@ class _Worker(ProcessInterface):
     async def close(self) -> None:
         cluster = self._owner
         await cluster._retire(cluster.workers.keys() - cluster.worker_spec.keys())
-        await cluster._in_pool(lambda done: cluster._pool.remove(self.name, done))
+        if cluster.workers.get(self.name, self) is self:  # Otherwise its successor has taken over.
+            await cluster._in_pool(lambda done: cluster._pool.remove(self.name, done))
         await super().close()
         if self.name in cluster.worker_spec:  # Dask gave up on it while it waited for room.
             cluster.scale(len(cluster.worker_spec))
@@ -240,8 +242,15 @@ def _worker_settings(security: Security) -> dict[str, object]:
     return {f"DASK_DISTRIBUTED__{name}": value for name, value in settings.items() if value is not None}
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def _address_towards_nodes(client: Client | None) -> str:
-    if Seat.of_container():
+    if Seat.of_master():
         return socket.gethostname()
     with contextlib.nullcontext(client) if client else Client() as cluster:
         hosts = {split_address(node.node.address) for node in cluster.nodes() if node.state != wire.NodeState.LOST}
@@ -251,6 +260,6 @@ def _address_towards_nodes(client: Client | None) -> str:
             with socket.socket(family, socket.SOCK_DGRAM) as probe:
                 probe.connect(address)  # It sends nothing, and only chooses the route.
                 own: str = probe.getsockname()[0]
-            if not ipaddress.ip_address(own).is_loopback:
+            if not _is_loopback(own):
                 return own
     return "127.0.0.1"

@@ -10,11 +10,11 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping
 
 from . import wire
-from ._error import Error
+from ._error import Error, log
 from ._launch import Command, Variables, as_bytes, with_variables, words_of
 from ._loop import Timer
-from ._seat import Seat
-from ._session import Session, log
+from ._seat import Seat, awaiting_application
+from ._session import Session
 from ._shipment import Shipped
 from .client import Client
 from .wire import ApplicationState, ErrorCode, ExitReason
@@ -194,13 +194,17 @@ class Master:
         """
         if self.__session:
             raise RuntimeError("this master is running already")
-        if seat := Seat.of_container():
+        if seat := Seat.of_master():
             return 0 if self.__serve(seat) == ApplicationState.SUCCEEDED else 1
         with contextlib.nullcontext(client) if client else Client() as cluster:
-            application = os.environ.get("HEDDLE_APPLICATION_ID") or cluster._submit_external(
+            application = awaiting_application() or cluster._submit_external(
                 name or type(self).__name__, queue, files, archives
             )
-            self.__serve(cluster._attach(application))
+            try:
+                self.__serve(cluster._attach(application))
+            except Error as error:
+                if error.code != ErrorCode.STALE:
+                    raise
             end = cluster.wait(application)
         if end.state == ApplicationState.SUCCEEDED:
             return 0

@@ -423,6 +423,36 @@ class AttachMasterRequest(s.Struct):
     )
 
 
+@dataclass(frozen=True)
+class LogNodes(s.Struct):
+    nodes: list[str] = field(default_factory=list)
+    """Those on which it has been granted a container."""
+    ended: bool = False
+    """The application has ended, so its logs are complete."""
+    own: bool = False
+    """The caller submitted it."""
+
+    thrift_spec = s.fields(
+        (1, "nodes", s.list_of(s.STRING)),
+        (2, "ended", s.BOOL),
+        (3, "own", s.BOOL),
+    )
+
+
+@dataclass(frozen=True)
+class FindLogNodesRequest(s.Struct):
+    application_id: str = ""
+    known: int = 0
+    """Wait for more nodes than this, or for the application's end."""
+    wait_millis: int = 0
+
+    thrift_spec = s.fields(
+        (1, "application_id", s.STRING),
+        (2, "known", s.I32),
+        (3, "wait_millis", s.I32),
+    )
+
+
 class ApplicationState(s.Enum):
     ACCEPTED = 0
     """Stored, and waiting for its master to start and register."""
@@ -449,6 +479,170 @@ class FinishRequest(s.Struct):
 
     def __post_init__(self) -> None:
         self._name_numbers(state=ApplicationState)
+
+
+class LogStream(s.Enum):
+    STDOUT = 0
+    STDERR = 1
+
+
+class LogState(s.Enum):
+    """How a log's task ended. Output outside any task has its container's state."""
+    UNKNOWN = 0
+    """Its node did not see it end."""
+    RUNNING = 1
+    SUCCEEDED = 2
+    FAILED = 3
+    STOPPED = 4
+    """Released, preempted or killed, through no fault of its own."""
+
+
+@dataclass(frozen=True)
+class LogGap(s.Struct):
+    """Bytes that were cut."""
+    offset: int = 0
+    size: int = 0
+
+    thrift_spec = s.fields(
+        (1, "offset", s.I64),
+        (2, "size", s.I64),
+    )
+
+
+@dataclass(frozen=True)
+class LogFile(s.Struct):
+    """A container's stream, or the part of it from `offset` on."""
+    container_id: str = ""
+    node: str = ""
+    stream: LogStream = LogStream.STDOUT
+    size: int = 0
+    """Gaps included."""
+    offset: int = 0
+    task: str = ""
+    """May be empty."""
+    state: LogState = LogState.UNKNOWN
+    gaps: list[LogGap] = field(default_factory=list)
+    complete: bool = False
+    """This reaches the end of the task's output, and no more will come."""
+
+    thrift_spec = s.fields(
+        (1, "container_id", s.STRING),
+        (2, "node", s.STRING),
+        (3, "stream", s.I32),
+        (4, "size", s.I64),
+        (5, "offset", s.I64),
+        (6, "task", s.STRING),
+        (7, "state", s.I32),
+        (8, "gaps", s.list_of(s.struct(LogGap))),
+        (9, "complete", s.BOOL),
+    )
+
+    def __post_init__(self) -> None:
+        self._name_numbers(stream=LogStream, state=LogState)
+
+
+@dataclass(frozen=True)
+class LogPosition(s.Struct):
+    container_id: str = ""
+    stream: LogStream = LogStream.STDOUT
+    offset: int = 0
+    index_offset: int = 0
+
+    thrift_spec = s.fields(
+        (1, "container_id", s.STRING),
+        (2, "stream", s.I32),
+        (3, "offset", s.I64),
+        (4, "index_offset", s.I64),
+    )
+
+    def __post_init__(self) -> None:
+        self._name_numbers(stream=LogStream)
+
+
+@dataclass(frozen=True)
+class LogCursor(s.Struct):
+    """How far a reader has come on one node. Start with only the node, and pass back what you get."""
+    node: str = ""
+    catalog_offset: int = 0
+    positions: list[LogPosition] = field(default_factory=list)
+
+    thrift_spec = s.fields(
+        (1, "node", s.STRING),
+        (2, "catalog_offset", s.I64),
+        (3, "positions", s.list_of(s.struct(LogPosition))),
+    )
+
+
+@dataclass(frozen=True)
+class LogPieces(s.Struct):
+    """The reply's attachment holds the bytes of each piece outside its gaps, in order."""
+    pieces: list[LogFile] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    cursor: LogCursor = field(default_factory=LogCursor)
+    """The rest is for follow_logs."""
+    more: bool = False
+    """The next call will not have to wait."""
+    idle: bool = False
+    """Everything has been read, and no container that the filter allows is running on this node."""
+
+    thrift_spec = s.fields(
+        (1, "pieces", s.list_of(s.struct(LogFile))),
+        (2, "missing", s.list_of(s.STRING)),
+        (3, "cursor", s.struct(LogCursor)),
+        (4, "more", s.BOOL),
+        (5, "idle", s.BOOL),
+    )
+
+
+@dataclass(frozen=True)
+class LogFilter(s.Struct):
+    tasks: list[str] = field(default_factory=list)
+    """Any of these, in the forms that docs/logs.md lists. At most 1,000."""
+    container: str = ""
+    """An id, or the last of its numbers."""
+    stream: LogStream | None = None
+    failed: bool = False
+    masters: bool | None = None
+    """Only masters, or none."""
+    tail: int | None = None
+    """Only so many lines from the end of each."""
+
+    thrift_spec = s.fields(
+        (1, "tasks", s.list_of(s.STRING)),
+        (2, "container", s.STRING),
+        (3, "stream", s.I32),
+        (4, "failed", s.BOOL),
+        (5, "masters", s.BOOL),
+        (6, "tail", s.I64),
+    )
+
+    def __post_init__(self) -> None:
+        self._name_numbers(stream=LogStream)
+
+
+@dataclass(frozen=True)
+class FollowLogsRequest(s.Struct):
+    application_id: str = ""
+    filter: LogFilter = field(default_factory=LogFilter)
+    cursor: LogCursor = field(default_factory=LogCursor)
+    wait_millis: int = 0
+    until_idle: bool = False
+    """Do not wait while `idle` holds."""
+    holding: bool = False
+    """The caller is the reader that LaunchSpec.followed waits for, and has all that lies before the cursor. The node
+    waits for it until 10 s pass with no such call."""
+    renew_only: bool = False
+    """Read nothing: the caller is there, but has no room."""
+
+    thrift_spec = s.fields(
+        (1, "application_id", s.STRING),
+        (2, "filter", s.struct(LogFilter)),
+        (3, "cursor", s.struct(LogCursor)),
+        (4, "wait_millis", s.I32),
+        (5, "until_idle", s.BOOL),
+        (6, "holding", s.BOOL),
+        (7, "renew_only", s.BOOL),
+    )
 
 
 @dataclass(frozen=True)
@@ -586,98 +780,6 @@ class ListApplicationsRequest(s.Struct):
     )
 
 
-class LogStream(s.Enum):
-    STDOUT = 0
-    STDERR = 1
-
-
-class LogState(s.Enum):
-    """How a log's task ended. Output outside any task has its container's state."""
-    UNKNOWN = 0
-    """Its node did not see it end."""
-    RUNNING = 1
-    SUCCEEDED = 2
-    FAILED = 3
-    STOPPED = 4
-    """Released, preempted or killed, through no fault of its own."""
-
-
-@dataclass(frozen=True)
-class LogGap(s.Struct):
-    """Bytes that were cut."""
-    offset: int = 0
-    size: int = 0
-
-    thrift_spec = s.fields(
-        (1, "offset", s.I64),
-        (2, "size", s.I64),
-    )
-
-
-@dataclass(frozen=True)
-class LogFile(s.Struct):
-    """A container's stream, or the part of it from `offset` on."""
-    container_id: str = ""
-    node: str = ""
-    stream: LogStream = LogStream.STDOUT
-    size: int = 0
-    """Gaps included."""
-    offset: int = 0
-    task: str = ""
-    """May be empty."""
-    state: LogState = LogState.UNKNOWN
-    gaps: list[LogGap] = field(default_factory=list)
-    complete: bool = False
-    """This reaches the end of the task's output, and no more will come."""
-
-    thrift_spec = s.fields(
-        (1, "container_id", s.STRING),
-        (2, "node", s.STRING),
-        (3, "stream", s.I32),
-        (4, "size", s.I64),
-        (5, "offset", s.I64),
-        (6, "task", s.STRING),
-        (7, "state", s.I32),
-        (8, "gaps", s.list_of(s.struct(LogGap))),
-        (9, "complete", s.BOOL),
-    )
-
-    def __post_init__(self) -> None:
-        self._name_numbers(stream=LogStream, state=LogState)
-
-
-@dataclass(frozen=True)
-class LogPosition(s.Struct):
-    container_id: str = ""
-    stream: LogStream = LogStream.STDOUT
-    offset: int = 0
-    index_offset: int = 0
-
-    thrift_spec = s.fields(
-        (1, "container_id", s.STRING),
-        (2, "stream", s.I32),
-        (3, "offset", s.I64),
-        (4, "index_offset", s.I64),
-    )
-
-    def __post_init__(self) -> None:
-        self._name_numbers(stream=LogStream)
-
-
-@dataclass(frozen=True)
-class LogCursor(s.Struct):
-    """How far a reader has come on one node. Start with only the node, and pass back what you get."""
-    node: str = ""
-    catalog_offset: int = 0
-    positions: list[LogPosition] = field(default_factory=list)
-
-    thrift_spec = s.fields(
-        (1, "node", s.STRING),
-        (2, "catalog_offset", s.I64),
-        (3, "positions", s.list_of(s.struct(LogPosition))),
-    )
-
-
 @dataclass(frozen=True)
 class LogListing(s.Struct):
     files: list[LogFile] = field(default_factory=list)
@@ -692,32 +794,6 @@ class LogListing(s.Struct):
         (2, "missing", s.list_of(s.STRING)),
         (3, "more", s.list_of(s.struct(LogCursor))),
     )
-
-
-@dataclass(frozen=True)
-class LogFilter(s.Struct):
-    tasks: list[str] = field(default_factory=list)
-    """Any of these, in the forms that docs/logs.md lists. At most 1,000."""
-    container: str = ""
-    """An id, or the last of its numbers."""
-    stream: LogStream | None = None
-    failed: bool = False
-    masters: bool | None = None
-    """Only masters, or none."""
-    tail: int | None = None
-    """Only so many lines from the end of each."""
-
-    thrift_spec = s.fields(
-        (1, "tasks", s.list_of(s.STRING)),
-        (2, "container", s.STRING),
-        (3, "stream", s.I32),
-        (4, "failed", s.BOOL),
-        (5, "masters", s.BOOL),
-        (6, "tail", s.I64),
-    )
-
-    def __post_init__(self) -> None:
-        self._name_numbers(stream=LogStream)
 
 
 @dataclass(frozen=True)
@@ -1074,8 +1150,12 @@ that master has had no connection to the ResourceManager for 10 s."""
 call_master = s.Method("call_master", MasterCall, MasterAnswer)
 """For containers, which thus reach their master with no port or certificate of its own. Waits for the answer. A
 repeated call reaches the master again."""
+find_log_nodes = s.Method("find_log_nodes", FindLogNodesRequest, LogNodes)
+"""A long poll that only the ResourceManager serves. Changes nothing."""
 finish_application = s.Method("finish_application", FinishRequest, Empty)
 """Returns once the outcome is stored; then every container is stopped. The first outcome stands."""
+follow_logs = s.Method("follow_logs", FollowLogsRequest, LogPieces)
+"""A long poll for what an application has written on one node since the cursor. A repeat reads the same again."""
 get_application = s.Method("get_application", GetApplicationRequest, ApplicationInfo)
 """A long poll. Changes nothing."""
 hello = s.Method("hello", Hello, Empty)

@@ -1,0 +1,80 @@
+"""Masters that the tests of the Python package run in containers: `python3 python_masters.py CLASS ARGUMENT...`."""
+
+import json
+import os
+import signal
+import sys
+from collections import Counter
+
+import heddle
+
+SMALL = heddle.resources(cpus=0.1, memory="64M")
+
+
+class Counting(heddle.Master):
+    """Runs `count` containers, a few at a time, and reports how often each event came. Each leaves a line in `marks`,
+    and every fourth calls the master."""
+
+    def __init__(self, count, marks):
+        self.count, self.marks = int(count), marks
+        self.events = {name: Counter() for name in ("granted", "exited", "stored", "answered")}
+
+    def on_registered(self, registration):
+        self.ask(SMALL, 3)
+
+    def on_granted(self, grant):
+        container = grant.container_id
+        self.events["granted"][container] += 1
+        command = f"echo $HEDDLE_CONTAINER_ID >> {self.marks}"
+        if len(self.events["granted"]) % 4 == 0:
+            command += f""" && {sys.executable} -c 'import heddle; assert heddle.call_master("add", "1") == b"2"'"""
+
+        def stored():
+            self.events["stored"][container] += 1
+            self.launch(grant, command)
+
+        self.journal(container, stored)
+
+    def on_call(self, container, call, answer):
+        self.events["answered"][container] += 1
+        answer(str(int(call.body) + 1))
+
+    def on_exit(self, exit):
+        if not heddle.succeeded(exit):
+            return self.fail(f"{exit}")
+        self.events["exited"][exit.container_id] += 1
+        granted, exited = len(self.events["granted"]), len(self.events["exited"])
+        self.ask(SMALL, min(self.count, exited + 3) - granted)
+        self.report(self.events)
+        if exited == self.count:
+            self.succeed()
+
+
+class Dying(heddle.Master):
+    """Journals its attempt and gets `signal`, until the third, which reports the journal."""
+
+    def __init__(self, name):
+        self.signal = signal.Signals[name]
+
+    def on_registered(self, registration):
+        if registration.attempt < 3:
+            self.journal(b"\xff\0")
+            self.journal(f"attempt {registration.attempt}", lambda: os.kill(os.getpid(), self.signal))
+        else:
+            self.report({"journal": [entry.hex() for entry in registration.journal], "last": registration.last_attempt})
+            self.succeed()
+
+
+class Raising(heddle.Master):
+    def on_registered(self, registration):
+        self.ask(SMALL)
+
+    def on_granted(self, grant):
+        self.launch(grant, ["sleep", 600])
+
+    def on_launched(self, container):
+        json.loads("{}")["missing"]
+
+
+if __name__ == "__main__":
+    sys.exit(globals()[sys.argv[1]](*sys.argv[2:]).run())
