@@ -9,6 +9,9 @@ namespace heddle {
 /// In a container's variables, lets it use one more core than it was granted while that core is idle. It is for a
 /// runtime that feeds a script, and should work beside it.
 inline constexpr const char* helper_core_variable = "HEDDLE_HELPER_CORE";
+/// Likewise, says that it runs nothing but Heddle's own code, which keeps to its limits. An embedded node then only
+/// watches its process tree, since making cgroups would add a tenth to a tiny job's time.
+inline constexpr const char* self_limiting_variable = "HEDDLE_SELF_LIMITING";
 
 struct OwnCgroups {
   struct Place {

@@ -122,17 +122,36 @@ struct Child::State {
   /// The handle, unlike a whole process object, does nothing to its pid when destroyed.
   Process::handle_type handle;
   int exit_descriptor;
+  EventLoop& loop;
   bool owned = true;
   ExitStatus status;
-  Lifetime lifetime;
+  Fd watched;
+  std::optional<ReadWatch> watch;
+  std::optional<Timer> retry;
 
   ~State() {
     if (owned) handle.terminate_if_running();
   }
 
-  ExitStatus ended(int wait_status) {
+  ExitStatus reap() {
+    if (!owned) return status;
+    int wait_status = 0;
+    handle.wait(wait_status);
     owned = false;
     return status = ExitStatus::from_wait(wait_status);
+  }
+
+  /// The handle's own async_wait blocks in waitpid once the descriptor looks ready. But Asio can report that falsely,
+  /// and a debugger can keep an ended child from its parent.
+  void await_exit(std::function<void(ExitStatus)> action) {
+    watch->when_readable([this, action = std::move(action)] {
+      siginfo_t child{};
+      if (::waitid(P_PID, handle.id(), &child, WEXITED | WNOHANG | WNOWAIT) != 0 || child.si_pid != 0) {
+        return action(reap());
+      }
+      if (!retry) retry.emplace(loop);
+      retry->after(2ms, [this, action] { await_exit(action); });
+    });
   }
 };
 
@@ -145,7 +164,7 @@ Child::Child(EventLoop& loop, const Command& command) {
     ::waitpid(pid, nullptr, 0);
     throw system_error(number, "cannot watch " + command.program);
   }
-  state_.reset(new State{{loop.context().get_executor(), pid, descriptor}, descriptor});
+  state_.reset(new State{{loop.context().get_executor(), pid, descriptor}, descriptor, loop});
 }
 
 Child::Child(Child&&) noexcept = default;
@@ -158,12 +177,7 @@ int Child::exit_descriptor() const { return state_->exit_descriptor; }
 
 void Child::signal(int number) const { ::syscall(SYS_pidfd_send_signal, exit_descriptor(), number, nullptr, 0); }
 
-ExitStatus Child::wait() {
-  if (!state_->owned) return state_->status;
-  int status = 0;
-  state_->handle.wait(status);
-  return state_->ended(status);
-}
+ExitStatus Child::wait() { return state_->reap(); }
 
 ExitStatus Child::peek() const {
   siginfo_t ended{};
@@ -174,10 +188,10 @@ ExitStatus Child::peek() const {
 }
 
 void Child::when_exited(std::function<void(ExitStatus)> action) {
-  state_->handle.async_wait(
-      state_->lifetime.guard([state = state_.get(), action = std::move(action)](boost::system::error_code, int status) {
-        action(state->ended(status));
-      }));
+  state_->watched.reset(::fcntl(exit_descriptor(), F_DUPFD_CLOEXEC, 0));
+  if (!state_->watched) throw_errno("cannot watch a process");
+  state_->watch.emplace(state_->loop, state_->watched.get());
+  state_->await_exit(std::move(action));
 }
 
 void Child::detach() { state_->owned = false; }

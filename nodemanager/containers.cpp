@@ -29,15 +29,14 @@ std::string role_of(const wire::LaunchSpec& spec) {
 
 Limits limits_of(const wire::Grant& grant, const wire::LaunchSpec& spec, const Config::Nodes& nodes) {
   const auto asked = grant.size.millicores;
-  // A master is mostly idle, and its whole application waits whenever it does.
-  const auto share = grant.is_master ? std::max<std::int64_t>(asked, 1000) : asked > 0 ? asked : 100;
-  const auto cap = asked == 0 ? 0 : asked + (spec.environment.contains(helper_core_variable) ? 1000 : 0);
+  // A master that asks for no core is mostly idle, but its whole application waits whenever it does.
+  const auto share = asked > 0 ? asked : grant.is_master ? 250 : 10;
+  const auto cap = (asked > 0 ? asked : 1000) + (spec.environment.contains(helper_core_variable) ? 1000 : 0);
   static const auto host = std::int64_t{1000} * ::sysconf(_SC_NPROCESSORS_CONF);
-  // A container that asks for no memory still needs some to exist.
-  constexpr std::int64_t least_memory = 16 * mib;
   // The size of one of Heddle's own masters is our estimate. A user could not raise it, so a miss must not be fatal.
-  const auto margin = grant.is_master && spec.use_node_binary ? 4 : 1;
-  return {std::max(margin * grant.size.memory_bytes, least_memory), share, cap < host ? cap : 0, nodes.max_processes};
+  const auto margin = grant.is_master && spec.use_node_binary ? 96 * mib : 0;
+  constexpr std::int64_t least_memory = 16 * mib;
+  return {std::max(grant.size.memory_bytes + margin, least_memory), share, cap < host ? cap : 0, nodes.max_processes};
 }
 
 bool is_in_memory(const std::string& folder) {
@@ -85,8 +84,21 @@ Containers::Containers(EventLoop& loop, rpc::Client& resourcemanager, LogService
       preparing_(loop, 1),
       looking_up_(loop, 4),
       sweeping_(loop, 1) {
-  if (cgroups_.folders().empty()) return;
+  if (!options_.node.embedded) sweep_once();
+}
+
+void Containers::sweep_once() {
+  if (cgroups_.folders().empty() || std::exchange(swept_, true)) return;
   sweeping_.run([this] { cgroups_.sweep(100ms); }, log::warn_on_error);
+}
+
+CgroupParents Containers::cgroups_for(const Container& container) {
+  const auto& spec = container.spec;
+  const bool self_limiting =
+      spec.use_node_binary && (container.grant.is_master || spec.environment.contains(self_limiting_variable));
+  if (self_limiting && options_.node.embedded) return {};
+  sweep_once();
+  return cgroups_;
 }
 
 void Containers::start(const wire::Grant& grant, const wire::LaunchSpec& spec, std::string token) {
@@ -120,14 +132,19 @@ void Containers::find_user(const ContainerId& id) {
   if (const auto& known = applications_.at(id.application).user) return fetch_files(id, *known);
   const auto& container = containers_.at(id);
   const auto user = std::make_shared<UnixAccount>();
-  const auto find = [user, name = container.grant.user, own = own_, security = options_.config.security] {
-    *user = account_for(name, own, security);
+  const auto find = [this, user, name = container.grant.user] {
+    *user = account_for(name, own_, options_.config.security);
   };
-  const auto found = container.lifetime.guard([this, id, user](const std::optional<Error>& error) {
+  const auto found = [this, id, user](const std::optional<Error>& error) {
     error ? fail(id, *error) : fetch_files(id, applications_.at(id.application).user.emplace(*user));
-  });
-  // The daemon's own account needs no look-up, and so no more threads.
-  (container.grant.user == own_.name ? preparing_ : looking_up_).run(find, found);
+  };
+  if (container.grant.user != own_.name) return looking_up_.run(find, container.lifetime.guard(found));
+  try {
+    find();  // The daemon's own account needs no look-up.
+  } catch (const Error& error) {
+    return found(error);
+  }
+  found({});
 }
 
 void Containers::fetch_files(const ContainerId& id, const UnixAccount& user) {
@@ -174,7 +191,7 @@ void Containers::launch(const ContainerId& id) {
                                 container.user,
                                 static_cast<mode_t>(container.grant.umask) & 0777,
                                 limits_of(container.grant, container.spec, options_.config.nodes),
-                                cgroups_};
+                                cgroups_for(container)};
   ContainerProcess::Events events{
       [this, id, is_master = container.grant.is_master](pid_t pid) { events_.on_started(id, pid, is_master); },
       [this, id] { logs_.on_output(id); }, [this, id](wire::ContainerExit exit) { on_stuck(id, std::move(exit)); },

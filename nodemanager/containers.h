@@ -79,6 +79,8 @@ class Containers {
   void fail(const ContainerId& id, const Error& error);
   void end(const ContainerId& id, wire::ContainerExit exit);
   void remove(const ApplicationId& id, std::string folder, std::function<void()> done);
+  CgroupParents cgroups_for(const Container& container);
+  void sweep_once();
   void on_stuck(const ContainerId& id, wire::ContainerExit exit);
   void on_gone(const ContainerId& id, wire::ContainerExit exit);
   void report_stuck() const;
@@ -90,6 +92,7 @@ class Containers {
   Events events_;
   UnixAccount own_;
   CgroupParents cgroups_;
+  bool swept_ = false;
   FileCache cache_;
   std::map<ContainerId, Container> containers_;
   std::map<ContainerId, std::unique_ptr<ContainerProcess>> stuck_;

@@ -47,7 +47,7 @@ void store(std::string_view text, std::array<char, size>& into) {
 }  // namespace
 
 Limiter::Limiter(const CgroupParents& parents, const std::string& container, const Limits& limits)
-    : limits_(limits), next_reading_(started_ + shortest_interval) {
+    : limits_(limits), next_reading_(started_ + 2 * shortest_interval) {
   try {
     if (!parents.folders().empty()) cgroup_.emplace(parents, container, limits);
   } catch (const Error& error) {

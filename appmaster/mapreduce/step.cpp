@@ -4,6 +4,24 @@
 #include <utility>
 
 namespace heddle::mr {
+namespace {
+
+void put_varint(std::string& bytes, std::uint64_t value) {
+  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
+  bytes += static_cast<char>(value);
+}
+
+std::uint64_t take_varint(std::string_view& bytes) {
+  std::uint64_t value = 0;
+  for (int shift = 0;; shift += 7) {
+    const auto byte = static_cast<std::uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    value |= std::uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) return value;
+  }
+}
+
+}  // namespace
 
 Step::Step(int number, int stage, std::vector<wire::InputSplit> splits_in, int reducers, TimePoint now)
     : number(number), stage(stage), splits(std::move(splits_in)), started(now) {
@@ -20,7 +38,10 @@ void Step::set_result(TaskState& task, const wire::TaskResult& result) {
     for (const auto& [name, value] : members) {
       auto& total = counters.at(group, name);
       add_to(total, value);
-      if (value != 0) task.counted.emplace_back(&total, value);
+      const auto [entry, is_new] = counter_numbers_.try_emplace(&total, totals_.size());
+      if (is_new) totals_.push_back(&total);
+      put_varint(task.counted, entry->second);
+      put_varint(task.counted, static_cast<std::uint64_t>(value));
     }
   }
   task.counted.shrink_to_fit();
@@ -37,9 +58,11 @@ void Step::set_result(TaskState& task, const wire::TaskResult& result) {
 }
 
 void Step::clear_result(TaskState& task) {
-  for (const auto& [total, value] : std::exchange(task.counted, {})) {
-    add_to(*total, static_cast<std::int64_t>(-static_cast<std::uint64_t>(value)));
+  for (std::string_view rest = task.counted; !rest.empty();) {
+    auto& total = *totals_.at(take_varint(rest));
+    add_to(total, static_cast<std::int64_t>(-take_varint(rest)));
   }
+  task.counted.clear();
   if (task.result) printed_ -= task.result->printed.size();
   task.result.reset();
 }

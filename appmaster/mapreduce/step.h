@@ -25,8 +25,8 @@ struct TaskState {
   int memory_kills = 0;
   /// Of the attempt that counts, without its counters and notes.
   std::optional<wire::TaskResult> result;
-  /// What that attempt added to each of the step's counters.
-  std::vector<std::pair<std::int64_t*, std::int64_t>> counted;
+  /// What that attempt added to the step's counters: a varint for each counter's number, and one for its amount.
+  std::string counted;
   Duration took{};
   /// Of a map's last output, which reducers may have read.
   std::optional<std::int64_t> digest;
@@ -81,6 +81,8 @@ class Step {
   CounterSet counters;  ///< Of all the results.
 
  private:
+  std::vector<std::int64_t*> totals_;  ///< In `counters`, by number.
+  std::map<const std::int64_t*, std::size_t> counter_numbers_;
   std::size_t printed_ = 0;
   std::map<std::string, std::set<int>> pending_on_;
   std::map<std::string, int> outputs_on_;

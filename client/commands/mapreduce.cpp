@@ -73,7 +73,7 @@ Resources master_size_for(const wire::JobDescription& job, std::int64_t descript
     tasks += std::ssize(stage.splits) + stage.reducers;
     for (const auto& cut : stage.cuts) reply += std::ssize(cut);
   }
-  const auto bytes = tasks * 2 * kib + 3 * description_bytes + std::min<std::int64_t>(tasks, job.request.slots) * reply;
+  const auto bytes = tasks * 4 * kib + 3 * description_bytes + std::min<std::int64_t>(tasks, job.request.slots) * reply;
   return builtin_master_size + Resources{0, bytes / mib * mib};
 }
 
@@ -173,7 +173,7 @@ class MapReduceRun {
       notes.insert(notes.end(), more.begin(), more.end());
     }
     job_.task.use_node_binary = is_builtin();
-    if (is_streaming()) job_.task.environment[helper_core_variable] = "1";
+    if (is_builtin()) job_.task.environment[is_streaming() ? helper_core_variable : self_limiting_variable] = "1";
     job_.task.command = is_builtin() ? std::vector<std::string>{mr::task_command}
                                      : std::vector<std::string>{"./" + shipped_program, mr::task_argument};
   }

@@ -1,6 +1,5 @@
 #include "mrruntime/task/attempt.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/text.h"
@@ -19,16 +18,6 @@ constexpr std::size_t max_printed = 64 * kib;
 constexpr std::size_t max_shown = 200;
 /// A reducer's progress: this much for gathering, and the rest for reducing.
 constexpr double shuffle_share = 1.0 / 3;
-
-std::int64_t peak_memory() {
-  std::int64_t peak = 0;
-  for (const auto who : {RUSAGE_SELF, RUSAGE_CHILDREN}) {
-    rusage usage{};
-    ::getrusage(who, &usage);
-    peak += usage.ru_maxrss * kib;
-  }
-  return peak;
-}
 
 }  // namespace
 
@@ -54,7 +43,7 @@ wire::TaskResult Attempt::run() {
     describe_failure(exception);
     discard_outputs();
   }
-  result_.peak_memory_bytes = peak_memory();
+  usage_.conclude(result_);
   return std::move(result_);
 }
 
@@ -289,6 +278,7 @@ void Attempt::report(double fraction) {
   const auto now = Clock::now();
   if (now < next_report_) return;
   next_report_ = now + report_interval;
+  usage_.measure();
   container_.loop.poll();
   if (container_.reporting) return;
   wire::TaskProgress progress;

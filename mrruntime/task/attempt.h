@@ -9,6 +9,7 @@
 #include "mrruntime/formats/part_file.h"
 #include "mrruntime/job/counters.h"
 #include "mrruntime/job/memory.h"
+#include "mrruntime/job/task_usage.h"
 #include "mrruntime/sort/map_output.h"
 #include "mrruntime/sort/passing_cache.h"
 #include "mrruntime/task/shuffle_nodes.h"
@@ -101,6 +102,7 @@ class Attempt final : public detail::Runtime {
   MemoryPlan memory_;
   CounterSet counters_;
   wire::TaskResult result_;
+  TaskUsage usage_;
 
   std::optional<MapOutput> map_output_;
   std::optional<RunStream> earlier_output_;

@@ -130,6 +130,13 @@ def test_a_task_that_runs_out_of_memory_is_not_tried_again_in_vain(heddle, mecha
     assert Path("tries").read_text() == "."
 
 
+def test_a_task_that_needs_too_many_processes_names_the_limit(heddle, mechanism):
+    write("in", "a\n")
+    mapper = script("map.sh", "for i in $(seq 40); do sleep 1000 >/dev/null 2>&1 & done; wait")
+    options = [*limited_by(mechanism, max_processes=20), *define({"mapreduce.map.maxattempts": 1})]
+    assert "more than 20 processes and threads" in heddle.streaming("-mapper", mapper, *options, code=FAILED).err
+
+
 def test_a_master_has_room_for_many_counters_from_many_tasks(heddle, mechanism):
     write("in", "a\n" * 600)
     write("counters", "".join(f"reporter:counter:group,{n:0100},1\n" for n in range(900)))
