@@ -60,14 +60,14 @@ def test_a_bad_submission_is_refused_with_its_cause(cluster, client, options, co
     assert refusal.value.code == code and client.list() == []
 
 
-def test_it_lists_times_out_and_kills_while_another_thread_waits(client, gate):
+def test_it_lists_times_out_and_kills_while_another_thread_waits(cluster, client, gate):
     first = client.submit("exit 3", name="first", attempts=1)
     assert "exited with code 3" in client.wait(first, PATIENCE).message
-    second = client.submit(gate.wait, name="second")
+    second = cluster.detach("run", "--name", "second", "--", "sh", "-c", gate.wait)
     gate.await_arrivals()
     assert [each.name for each in client.list()] == ["first", "second"]
     assert [each.id for each in client.list(running=True)] == [second] == [client.status("last").id]
-    with pytest.raises(TimeoutError, match=f"{second} is still ACCEPTED"):
+    with pytest.raises(TimeoutError, match=f"{second} is still RUNNING"):
         client.wait(second, timeout=0.01)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(client.wait, second, PATIENCE)
@@ -119,14 +119,15 @@ def test_lost_calls_and_replies_submit_one_application(cluster):
 
 
 def test_a_wait_outlasts_a_restart_of_the_resourcemanager(cluster, client, gate):
-    application = client.submit(gate.wait, attempts=1)
+    application = cluster.detach("run", "--retries", 1, "--", "sh", "-c", gate.wait)
     gate.await_arrivals()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(client.wait, application, PATIENCE)
         cluster.kill_daemon("resourcemanager")
         cluster.up()
-        cluster("app", "kill", application, code=None)
-        assert waiting.result().state == ApplicationState[cluster.status(application)["state"]]
+        gate.await_arrivals(2)
+        gate.open()
+        assert (waiting.result().state, waiting.result().attempt) == (ApplicationState.SUCCEEDED, 2)
 
 
 def test_it_uses_a_login_over_tls_and_trusts_only_that_cluster(cluster, start_cluster, monkeypatch, tmp_path):

@@ -18,6 +18,7 @@ from harness import CHECKOUT, FAILED, PATIENCE, is_alive, kill, wait_until, writ
 from heddle import ApplicationState, ErrorCode, ExitReason
 from proxy import Proxy
 from python_masters import SMALL
+from test_hosts import On, lab  # noqa: F401
 
 WITH_PACKAGE = {"PYTHONPATH": str(CHECKOUT / "appmaster/python")}
 CORE = heddle.resources(cpus=1)
@@ -131,19 +132,21 @@ def test_a_master_in_anothers_container_gets_an_application_of_its_own(cluster):
     ]
 
 
-def test_a_tenant_runs_a_master_inside_and_outside(start_shared_cluster):
-    cluster, tenant, _ = start_shared_cluster("--nodes", 3, "--cpus", 1, "--memory", "2G")
+def test_a_tenants_laptop_runs_a_master_and_submits_one_to_three_hosts(lab):  # noqa: F811
+    lab.init(), lab.join("n2"), lab.join("n3")
+    alice = lab.tenants[0]
+    laptop = On(lab.laptop_of(alice).host, alice)
+    laptop.binary = sys.executable
     for source in (Path(python_masters.__file__), *(CHECKOUT / "appmaster/python/heddle").glob("*.py")):
-        tenant.write(source.name if source.parent.name == "cluster" else f"heddle/{source.name}", source.read_bytes())
-    marks = tenant.write("marks", "")
-    command = [sys.executable, "-m", "python_masters", "Counting", "8", str(marks)]
-    as_tenant = {"user": tenant.uid, "group": tenant.gid, "extra_groups": [], "cwd": tenant.home}
-    submit = f"import heddle; c = heddle.Client(); c.wait(c.submit({command}, files=['heddle', 'python_masters.py']))"
-    for words in (command, [sys.executable, "-c", submit]):
+        alice.write(source.name if source.parent.name == "cluster" else f"heddle/{source.name}", source.read_bytes())
+    marks = alice.write("marks", "")
+    words = ["-m", "python_masters", "Counting", "8", str(marks)]
+    submit = f"c.wait(c.submit({[sys.executable, *words]}, files=['heddle', 'python_masters.py']))"
+    for command in (words, ["-c", f"import heddle; c = heddle.Client(); {submit}"]):
         marks.write_text("")
-        subprocess.run(words, env=tenant.environment, check=True, timeout=PATIENCE, **as_tenant)
-        status = tenant.status()
-        assert (status["user"], status["state"]) == (tenant.name, "SUCCEEDED"), status["message"]
+        laptop(*command)
+        status = On(laptop.host, alice).status()
+        assert (status["user"], status["state"]) == (alice.name, "SUCCEEDED"), status["message"]
         expect_each_once(status["report"], 8, marks)
 
 

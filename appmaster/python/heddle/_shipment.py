@@ -8,12 +8,14 @@ import io
 import os
 import tarfile
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Union
 
 from . import wire
+from ._caller import Caller
+from ._channel import POLL
 from ._connection import MAX_ATTACHMENT
 from ._error import Error
 
@@ -34,22 +36,31 @@ class Parcel:
             digest.update(piece)
         self.file = wire.StagedFile(name, digest.hexdigest(), content.tell(), kind)
 
-    def stage(self, application: str, send: Callable[[wire.StageFileRequest, bytes], int]) -> None:
-        """The first piece is empty, and asks whether the cluster has the file already."""
+    def send(self, caller: Caller, application: str, offset: int) -> None:
         file = self.file
-        offset = send(wire.StageFileRequest(application, file.hash, file.size, 0), b"")
-        while offset < file.size:
+        while True:
             self._content.seek(offset)
-            if not (piece := self._content.read(min(MAX_ATTACHMENT, file.size - offset))):
+            piece = self._content.read(min(MAX_ATTACHMENT, file.size - offset))
+            if not piece and offset < file.size:
                 raise Error(wire.ErrorCode.INVALID, f"{file.name} changed while it was being shipped. Try again.")
-            offset = send(wire.StageFileRequest(application, file.hash, file.size, offset), piece)
+            request = wire.StageFileRequest(application, file.hash, file.size, offset)
+            if (offset := caller.call(wire.stage_file, request, POLL, piece).value().offset) == file.size:
+                return
 
 
-@contextmanager
-def parcels_of(files: Iterable[Shipped], archives: Iterable[Shipped]) -> Iterator[list[Parcel]]:
+def ship(
+    caller: Caller, application: str, files: Iterable[Shipped], archives: Iterable[Shipped]
+) -> list[wire.StagedFile]:
+    """Sends those that the cluster does not have yet."""
+    chosen = {os.fspath(path): False for path in files} | {os.fspath(path): True for path in archives}
     with ExitStack() as opened:
-        wanted = {os.fspath(path): False for path in files} | {os.fspath(path): True for path in archives}
-        yield [_parcel(typed, is_archive, opened) for typed, is_archive in wanted.items()]
+        parcels = [_parcel(typed, is_archive, opened) for typed, is_archive in chosen.items()]
+        staged = [parcel.file for parcel in parcels]
+        wanted = caller.get(wire.offer_files, wire.OfferFilesRequest(application, staged), POLL).wanted
+        for parcel in parcels:
+            if (offset := wanted.pop(parcel.file.hash, None)) is not None:
+                parcel.send(caller, application, offset)
+    return staged
 
 
 def _parcel(typed: str, is_archive: bool, opened: ExitStack) -> Parcel:

@@ -19,7 +19,7 @@ from ._logs import LogPiece, follow_logs, read_logs
 from ._profile import find_profile
 from ._resources import resources
 from ._seat import Seat
-from ._shipment import Shipped, parcels_of
+from ._shipment import Shipped, ship
 
 _TYPE = "PYTHON"
 
@@ -132,14 +132,8 @@ class Client:
         return Seat(self._caller.profile.endpoint, credentials.token)
 
     def _submit(self, submission: wire.Submission, files: Iterable[Shipped], archives: Iterable[Shipped]) -> str:
-        def send(request: wire.StageFileRequest, piece: bytes) -> int:
-            return self._caller.call(wire.stage_file, request, POLL, piece).value().offset
-
-        with parcels_of(files, archives) as parcels:
-            application = self._caller.get(wire.new_application, wire.Empty()).application_id
-            for parcel in parcels:
-                parcel.stage(application, send)
-        staged = [parcel.file for parcel in parcels]
+        application = self._caller.get(wire.new_application, wire.Empty()).application_id
+        staged = ship(self._caller, application, files, archives)
         master = submission.master if submission.external_master else replace(submission.master, files=staged)
         submission = replace(submission, application_id=application, files=staged, master=master, umask=_umask())
         return self._caller.get(wire.submit_application, submission, POLL).id

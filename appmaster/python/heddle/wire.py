@@ -906,6 +906,55 @@ class NewApplication(s.Struct):
 
 
 @dataclass(frozen=True)
+class OfferFilesResponse(s.Struct):
+    wanted: dict[str, int] = field(default_factory=dict)
+    """By hash, the files that still have to be sent, and the offset to begin at."""
+
+    thrift_spec = s.fields(
+        (1, "wanted", s.map_of(s.STRING, s.I64)),
+    )
+
+
+class FileKind(s.Enum):
+    FILE = 0
+    """Appears read-only and executable."""
+    ARCHIVE = 1
+    """A tar or zip file, which appears unpacked, as a folder."""
+
+
+@dataclass(frozen=True)
+class StagedFile(s.Struct):
+    name: str = ""
+    """Its name in the container's working directory."""
+    hash: str = ""
+    """SHA-256 of the content, in lower-case hexadecimal."""
+    size: int = 0
+    kind: FileKind = FileKind.FILE
+
+    thrift_spec = s.fields(
+        (1, "name", s.STRING),
+        (2, "hash", s.STRING),
+        (3, "size", s.I64),
+        (4, "kind", s.I32),
+    )
+
+    def __post_init__(self) -> None:
+        self._name_numbers(kind=FileKind)
+
+
+@dataclass(frozen=True)
+class OfferFilesRequest(s.Struct):
+    application_id: str = ""
+    files: list[StagedFile] = field(default_factory=list)
+    """A file with no hash yet is only weighed: the call fails if the sizes together are over the user's quota."""
+
+    thrift_spec = s.fields(
+        (1, "application_id", s.STRING),
+        (2, "files", s.list_of(s.struct(StagedFile))),
+    )
+
+
+@dataclass(frozen=True)
 class LogChunk(s.Struct):
     """The bytes are the reply's attachment."""
     ended: bool = False
@@ -938,33 +987,6 @@ class ReadLogRequest(s.Struct):
 
     def __post_init__(self) -> None:
         self._name_numbers(stream=LogStream)
-
-
-class FileKind(s.Enum):
-    FILE = 0
-    """Appears read-only and executable."""
-    ARCHIVE = 1
-    """A tar or zip file, which appears unpacked, as a folder."""
-
-
-@dataclass(frozen=True)
-class StagedFile(s.Struct):
-    name: str = ""
-    """Its name in the container's working directory."""
-    hash: str = ""
-    """SHA-256 of the content, in lower-case hexadecimal."""
-    size: int = 0
-    kind: FileKind = FileKind.FILE
-
-    thrift_spec = s.fields(
-        (1, "name", s.STRING),
-        (2, "hash", s.STRING),
-        (3, "size", s.I64),
-        (4, "kind", s.I32),
-    )
-
-    def __post_init__(self) -> None:
-        self._name_numbers(kind=FileKind)
 
 
 @dataclass(frozen=True)
@@ -1170,6 +1192,9 @@ list_nodes = s.Method("list_nodes", ListNodesRequest, NodeList)
 """A long poll. Changes nothing."""
 new_application = s.Method("new_application", Empty, NewApplication)
 """A repeated call gives another id; an unused id, and what was staged for it, lapses."""
+offer_files = s.Method("offer_files", OfferFilesRequest, OfferFilesResponse)
+"""For users, who may skip it. Sets room aside for all the files, or fails with LIMIT. Those that this user has staged
+before now count as staged for this application. A repeat sets nothing more aside."""
 read_log = s.Method("read_log", ReadLogRequest, LogChunk)
 """A long poll. Changes nothing."""
 register_master = s.Method("register_master", Empty, MasterRegistration)
