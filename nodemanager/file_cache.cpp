@@ -175,18 +175,20 @@ void FileCache::advance(Lane& lane) {
 }
 
 void FileCache::read(const CopyPtr& copy, wire::ReadStagedRequest request, const Download::OnPiece& on_piece) {
-  if (request.application_id.empty()) request.application_id = copy->users.begin()->first;
-  read_(request, [=, this, weak = std::weak_ptr(copy)](const std::optional<Error>& error, std::string bytes) mutable {
-    const auto wanted = weak.lock();
-    if (!error || !wanted) return on_piece(error, std::move(bytes));
+  request.application_id = copy->asker();
+  read_(request, [=, this, weak = std::weak_ptr(copy)](const std::optional<Error>& error, std::string bytes) {
     // The application that the piece was asked for may have ended, while another still waits for the file.
-    const auto& users = wanted->users;
-    const auto next =
-        users.contains(request.application_id) ? users.upper_bound(request.application_id) : users.begin();
-    if (next == users.end()) return on_piece(error, "");
-    request.application_id = next->first;
-    read(wanted, request, on_piece);
+    if (const auto wanted = weak.lock(); error && wanted) {
+      wanted->refused.insert(request.application_id);
+      if (!wanted->asker().empty()) return read(wanted, request, on_piece);
+    }
+    on_piece(error, std::move(bytes));
   });
+}
+
+std::string FileCache::Copy::asker() const {
+  const auto user = std::ranges::find_if(users, [&](const auto& each) { return !refused.contains(each.first); });
+  return user == users.end() ? "" : user->first;
 }
 
 void FileCache::end_download(Copy& copy) {

@@ -51,6 +51,10 @@ class FileCache {
     bool ready = false;
     std::optional<Timer> retry;
     std::optional<Download> download;
+    std::set<std::string> refused;  ///< The applications in whose name a piece could not be had.
+
+    /// The application to ask for the next piece as, if there is one.
+    std::string asker() const;
   };
   using CopyPtr = std::shared_ptr<Copy>;
   /// A user's downloads of small files, or of the others. A few run at a time.
