@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Heddle VERSION 0.1.0 LANGUAGES CXX)
 
 option(HEDDLE_TESTS "Build the unit tests" OFF)
+option(HEDDLE_FUZZ "Build the fuzzers, with Clang and Ninja; see test/fuzz/run" OFF)
 set(HEDDLE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(deploy/cmake/compiler.cmake)
@@ -20,4 +21,7 @@ add_subdirectory(test/bench/scheduler)
 
 if(HEDDLE_TESTS)
   add_subdirectory(test/unit)
+endif()
+if(HEDDLE_TESTS OR HEDDLE_FUZZ)
+  add_subdirectory(test/fuzz)
 endif()

@@ -65,6 +65,11 @@ def main() -> int:
         # A file that the build left out has no list of headers, so it is checked every time.
         marks[source] = PASSED / key.hexdigest() if source in includes else None
 
+    tracked = {ROOT / name for name in output_of("git", "-C", str(ROOT), "ls-files", "*.cpp").splitlines()}
+    if unknown := sorted((chosen or tracked) - marks.keys()):
+        print("clang-tidy: no CMake target compiles", *unknown)
+        return 1
+
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda source: passes(build, source, marks[source]), marks))
     print(f"clang-tidy: {results.count(False)} of {len(results)} files have findings")

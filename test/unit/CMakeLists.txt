@@ -18,3 +18,9 @@ target_compile_options(heddle_test_jobs PRIVATE -O0)
 add_executable(heddle_test_masters ../cluster/masters/masters.cpp)
 target_link_libraries(heddle_test_masters PRIVATE heddle_sdk)
 target_compile_options(heddle_test_masters PRIVATE -O0)
+
+# Compiled here too, so that clang-tidy knows how.
+file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*/*.cpp)
+add_library(heddle_examples OBJECT ${examples})
+target_link_libraries(heddle_examples PRIVATE heddle_sdk)
+target_compile_options(heddle_examples PRIVATE -O0)
