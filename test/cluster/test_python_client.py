@@ -121,6 +121,7 @@ def test_lost_calls_and_replies_submit_one_application(cluster):
 def test_a_wait_outlasts_a_restart_of_the_resourcemanager(cluster, client, gate):
     application = cluster.detach("run", "--retries", 1, "--", "sh", "-c", gate.wait)
     gate.await_arrivals()
+    assert client.status(application).attempt == 1
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(client.wait, application, PATIENCE)
         cluster.kill_daemon("resourcemanager")

@@ -23,6 +23,7 @@ class Caller:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self._idle: deque[tuple[Loop, Channel]] = deque()
+        self._reached = False
 
     def close(self) -> None:
         while self._idle:
@@ -41,6 +42,7 @@ class Caller:
         with self.channel() as channel:
             while True:
                 result = channel.wait(method, request, wait + TIMEOUT, attachment)
+                self._reached |= not result.error
                 if not _is_over_rate(result.error) or time.monotonic() > deadline:
                     return result
                 time.sleep(pause)
@@ -52,7 +54,7 @@ class Caller:
             loop, channel = self._idle.pop()
         except IndexError:
             loop = Loop()
-            channel = Channel(loop, self.profile.endpoint, self.profile.token, patient=False)
+            channel = Channel(loop, self.profile.endpoint, self.profile.token, patient=self._reached)
         try:
             yield channel
         except BaseException:  # Ctrl-C may have cut a message in half.
