@@ -9,6 +9,8 @@ namespace {
 
 /// A fifth of a node's patience.
 constexpr Duration renewal_interval = 2s;
+/// Short, because a call that is given up stays on its node for this long.
+constexpr std::int32_t node_wait_millis = 5000;
 constexpr Duration retry_pause = 500ms;
 /// After this many small replies, a trickle is left to gather between calls.
 constexpr int free_replies = 8;
@@ -22,7 +24,7 @@ LogFollower::LogFollower(LogSource& source, std::string application, wire::LogFi
   request_.application_id = std::move(application);
   request_.filter = std::move(filter);
   request_.holding = holding;
-  request_.wait_millis = poll_millis;
+  request_.wait_millis = node_wait_millis;
   ticks_.after(renewal_interval, [this] { tick(); });
 }
 

@@ -32,7 +32,11 @@ std::string gap_notice(std::int64_t size) {
                      format_count(size, "byte"));
 }
 
-void say_missing(std::string_view what) { say("Some logs are missing: {}\n", printable(what)); }
+/// Once, however many replies tell of it.
+void say_missing(const std::string& what) {
+  static std::set<std::string> said;
+  if (said.insert(what).second) say("Some logs are missing: {}\n", printable(what));
+}
 
 /// Gathers what is to be shown. On a terminal, another user's control sequences stay text.
 class Screen {
@@ -140,7 +144,7 @@ class Printer {
       batch.request.application_id = id_;
       batch.request.node = entry.first;
       source_.call(batch.request, waiting.guard([&](rpc::Result<wire::LogPieces>& result) {
-        if (result.error && said_.insert(result.error->what()).second) say_missing(result.error->what());
+        if (result.error) say_missing(result.error->what());
         batch.bytes = batch.result.emplace(std::move(result)).attachment.bytes;
         --awaited;
       }));
@@ -162,7 +166,6 @@ class Printer {
   std::vector<Turn> order_;
   std::int64_t room_ = rpc::max_attachment_size;
   std::int64_t gap_ = 0;
-  std::set<std::string> said_;
 };
 
 }  // namespace

@@ -18,8 +18,8 @@ constexpr Duration last_words = 2s;
 
 bool are_one_file(int first, int second) {
   std::array<struct stat, 2> status{};
-  return ::fstat(first, status.data()) == 0 && ::fstat(second, &status[1]) == 0 && status[0].st_dev == status[1].st_dev &&
-         status[0].st_ino == status[1].st_ino;
+  return ::fstat(first, status.data()) == 0 && ::fstat(second, &status[1]) == 0 &&
+         status[0].st_dev == status[1].st_dev && status[0].st_ino == status[1].st_ino;
 }
 
 wire::LogFilter filter_of(const OutputOptions& options) {
@@ -103,8 +103,8 @@ void OutputCopier::finish() {
   if (loss_) throw loss_->within("some of the output is lost");
   if (bytes_cut_ == 0) return;
   throw Error(Code::io,
-              "{} of the output is lost: a log outgrew logs.container_size before it was read. A node waits {} s for a "
-              "reader that is suspended or cut off. Write such output to a file.",
+              "{} of the output is lost. Either this command was suspended or cut off for {} s, and its node stopped "
+              "waiting for it, or that node's disk is full.",
               format_bytes(bytes_cut_), nm::follower_patience_seconds);
 }
 

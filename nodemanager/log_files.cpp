@@ -82,9 +82,10 @@ class Scan {
     std::erase_if(wanted, [&](const ContainerLog& container) { return !selection_.allows(container); });
     if (const auto folder = LogFolder::open(path)) {
       response.more = !visit_ended(*folder, !running);
-      for (const auto& container : wanted) response.more |= !visit(*folder, container, full_.share(2 * std::ssize(wanted)));
+      for (const auto& container : wanted)
+        response.more |= !visit(*folder, container, full_.share(2 * std::ssize(wanted)));
     }
-    response.idle = wanted.empty() && !response.more;
+    response.idle = !response.more && std::ranges::count(wanted, State::RUNNING, &ContainerLog::state) == 0;
     if (removed_ > 0) {
       response.missing.push_back(
           fmt::format("{} has removed the logs of {}, for their age or to make room (logs.keep, logs.node_size)", node_,
@@ -241,7 +242,8 @@ wire::LogListing LogFiles::list(const wire::ListLogsRequest& request, const Runn
 }
 
 LogFiles::Pieces LogFiles::follow(const wire::FollowLogsRequest& request, const Running& running) const {
-  return Scan(node_, {request.filter, request.cursor}).run(folder(ApplicationId::parse(request.application_id)), running);
+  return Scan(node_, {request.filter, request.cursor})
+      .run(folder(ApplicationId::parse(request.application_id)), running);
 }
 
 LogFiles::Pieces LogFiles::read(const wire::ReadLogRangesRequest& request) const {

@@ -12,7 +12,7 @@ constexpr std::size_t max_log_ranges = 10'000;
 
 class LogFiles {
  public:
-  /// An application's containers that run now. Absent if no NodeManager looks after its folder.
+  /// An application's containers that are not in its catalog yet. Absent if no NodeManager looks after its folder.
   using Running = std::optional<std::vector<ContainerLog>>;
 
   struct Pieces {

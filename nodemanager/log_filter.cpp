@@ -1,6 +1,6 @@
 #include "nodemanager/log_filter.h"
 
-#include <algorithm>
+#include <cctype>
 
 #include "common/error.h"
 #include "common/task_marks.h"
@@ -27,9 +27,13 @@ std::string words_of(std::string_view name) {
 }
 
 /// A pattern may leave off numbers at the end: an attempt's, or an instance's.
-bool matches(std::string_view words, std::string_view pattern) {
-  return pattern.size() > 1 && words.starts_with(pattern) &&
-         words.find_first_not_of(" 0123456789", pattern.size()) == std::string_view::npos;
+bool matches(std::string_view words, const std::set<std::string, std::less<>>& patterns) {
+  while (words.size() > 1) {
+    if (patterns.contains(words)) return true;
+    if (!is_digit(words[words.size() - 2])) break;
+    words = words.substr(0, words.rfind(' ', words.size() - 2) + 1);
+  }
+  return false;
 }
 
 }  // namespace
@@ -37,7 +41,7 @@ bool matches(std::string_view words, std::string_view pattern) {
 LogSelection::LogSelection(const wire::LogFilter& filter) {
   if (filter.__isset.masters) masters_ = filter.masters;
   if (filter.tasks.size() > max_patterns) throw Error(Code::invalid, "give at most {} tasks at a time.", max_patterns);
-  for (const auto& task : filter.tasks) tasks_.push_back(words_of(task_marks::clean_name(task)));
+  for (const auto& task : filter.tasks) tasks_.insert(words_of(task_marks::clean_name(task)));
   if (!filter.container.empty()) container_ = words_of(task_marks::clean_name(filter.container));
 }
 
@@ -48,9 +52,7 @@ bool LogSelection::allows(const ContainerLog& container) const {
 
 bool LogSelection::allows_task(std::string_view name) const {
   if (tasks_.empty()) return true;
-  const auto is_wanted = [&](const std::string& words) {
-    return std::ranges::any_of(tasks_, [&](const std::string& pattern) { return matches(words, pattern); });
-  };
+  const auto is_wanted = [&](const std::string& words) { return matches(words, tasks_); };
   if (is_wanted(words_of(name))) return true;
   const auto brief = short_task_name(name);
   if (brief.size() == name.size()) return false;

@@ -1,8 +1,8 @@
 // Which logs a reader wants. Names are compared as words and numbers, so that m_3 finds attempt_…_m_000003_0.
 #pragma once
 
+#include <set>
 #include <string>
-#include <vector>
 
 #include "nodemanager/log_catalog.h"
 
@@ -17,7 +17,7 @@ class LogSelection {
   bool allows_task(std::string_view name) const;
 
  private:
-  std::vector<std::string> tasks_;
+  std::set<std::string, std::less<>> tasks_;
   std::string container_;
   std::optional<bool> masters_;
 };

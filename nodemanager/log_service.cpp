@@ -39,8 +39,13 @@ LogService::LogService(EventLoop& loop, rpc::Server& server, std::string node, s
   namespace methods = wire::log_protocol;
   const std::vector roles{rpc::Role::resourcemanager};
   server.on(methods::list_logs, roles, [this](auto& call) {
-    const auto running = running_of(ApplicationId::parse(call.request.application_id));
-    on_disk(call.reply, [this, running, request = call.request] { return files_.list(request, running); }, call.reply);
+    const auto id = ApplicationId::parse(call.request.application_id);
+    on_disk(
+        call.reply,
+        [this, id, running = running_of(id), request = call.request] {
+          return files_.list(request, store_.with_unlisted(id, running));
+        },
+        call.reply);
   });
   server.on(methods::read_log_ranges, roles, [this](auto& call) {
     on_disk(
@@ -65,10 +70,10 @@ LogOptions LogService::options_for(const wire::Grant& grant, wire::LaunchSpec& s
   if (const auto name = spec.environment.find(task_name_variable); name != spec.environment.end() && !grant.is_master) {
     running.log.task = task_marks::clean_name(name->second);
   }
-  running.followed = spec.followed && !abandoned_.contains(id.application);
+  running.followed = spec.followed;
   if (running.followed) {
     running.paces = {};
-    leases_.try_emplace(id.application, follower_patience_seconds);
+    running.grace = follower_patience_seconds;
     if (!ticks_.pending()) ticks_.after(1s, [this] { tick(); });
   }
   auto options = defaults_;
@@ -79,7 +84,7 @@ LogOptions LogService::options_for(const wire::Grant& grant, wire::LaunchSpec& s
 }
 
 void LogService::on_output(const ContainerId& id) {
-  running_.at(id).has_grown = true;
+  if (const auto found = running_.find(id); found != running_.end()) found->second.has_grown = true;
   measure_soon();
   for (const auto& key : {id, ContainerId{id.application}}) polls_.wake(key);
 }
@@ -90,6 +95,7 @@ void LogService::on_ended(const wire::ContainerExit& exit) {
     auto& log = ended.mapped().log;
     log.state = state_after(exit);
     log.ended_at = wall_millis();
+    if (ended.mapped().grace > 0) leases_.try_emplace(id.application, ended.mapped().grace);
     const bool unread = ended.mapped().followed && leases_.contains(id.application);
     change_store([this, log, unread] { store_.end(log, unread); });
   }
@@ -98,7 +104,6 @@ void LogService::on_ended(const wire::ContainerExit& exit) {
 
 void LogService::forget(const ApplicationId& id) {
   leases_.erase(id);
-  abandoned_.erase(id);
   change_store([this, id] { store_.forget(id); });
 }
 
@@ -118,7 +123,8 @@ void LogService::poll(const ContainerId& key, TimePoint until, const std::functi
     polls_.park(key, until - Clock::now(), [=, this, parked = false](bool must) mutable {
       if (!std::exchange(parked, true) && !must) return false;
       // Behind the try that may be under way.
-      if (waiting()) disk_.run([] {}, [=, this](const auto&) { waiting() ? poll(key, until, waiting, attempt) : void(); });
+      if (waiting())
+        disk_.run([] {}, [=, this](const auto&) { waiting() ? poll(key, until, waiting, attempt) : void(); });
       return true;
     });
   }
@@ -145,7 +151,8 @@ void LogService::follow_logs(const wire::FollowLogsRequest& request, const rpc::
   if (request.renew_only) return reply();
   const auto attempt = [=, this](bool last) {
     on_disk(
-        reply, [=, this, running = running_of(id)] { return files_.follow(request, running); },
+        reply,
+        [=, this, running = running_of(id)] { return files_.follow(request, store_.with_unlisted(id, running)); },
         [=, this](LogFiles::Pieces& read) {
           const auto& response = read.response;
           const bool has_news = read.moved || response.more || (response.idle && request.until_idle);
@@ -161,7 +168,6 @@ void LogService::follow_logs(const wire::FollowLogsRequest& request, const rpc::
 }
 
 void LogService::hold(const ApplicationId& id, const wire::LogCursor& cursor) {
-  abandoned_.erase(id);
   leases_[id] = follower_patience_seconds;
   if (!ticks_.pending()) ticks_.after(1s, [this] { tick(); });
   for (const auto& position : cursor.positions) {
@@ -185,15 +191,15 @@ void LogService::tick() {
       ++lease;
       continue;
     }
-    abandoned_.insert(lease->first);
     change_store([this, id = lease->first] { store_.release(id); });
     lease = leases_.erase(lease);
   }
   bool any_followed = !leases_.empty();
   for (auto& [id, running] : running_) {
     any_followed |= running.followed;
+    if (running.grace > 0) --running.grace;
     // Again and again, because a shepherd starts to listen only when it needs to.
-    if (!running.followed || leases_.contains(id.application)) continue;
+    if (!running.followed || running.grace > 0 || leases_.contains(id.application)) continue;
     for (const int stream : {0, 1}) set_pace(running, stream, unpaced);
   }
   if (any_followed) ticks_.after(1s, [this] { tick(); });

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "nodemanager/log_files.h"
 #include "nodemanager/log_store.h"
@@ -35,6 +34,7 @@ class LogService {
   struct Running {
     ContainerLog log;
     bool followed = false;
+    int grace = 0;           ///< The seconds that its follower has left to find it.
     bool has_grown = false;  ///< Since it was measured.
     LogStore::Paces paces{unpaced, unpaced};
   };
@@ -61,7 +61,6 @@ class LogService {
   std::map<ContainerId, Running> running_;
   /// The seconds that each follower has left. Counting ticks, we do not hold our own suspension against it.
   std::map<ApplicationId, int> leases_;
-  std::set<ApplicationId> abandoned_;
   rpc::LongPolls<ContainerId> polls_;  ///< By container, or by {application}.
   Timer ticks_;
   Timer measuring_;

@@ -74,11 +74,25 @@ void LogStore::end(ContainerLog log, bool unread) {
     const auto folder = folder_of(log.id.application);
     if (!folder) return;
     log.sizes = stream_sizes(*folder, log);
-    if (log.sizes == decltype(log.sizes){} && folder->changed_at(log.file(0)) + folder->changed_at(log.file(1)) == 0) return;
+    if (log.sizes == decltype(log.sizes){} && folder->changed_at(log.file(0)) + folder->changed_at(log.file(1)) == 0)
+      return;
     insert({.log = log, .bytes = disk_usage(*folder, log), .unread = unread});
+    auto& unlisted = unlisted_[log.id.application];
+    const auto line = (unlisted.empty() ? "" : "\n") + log.line();  // A write that failed may have left half a line.
+    unlisted.push_back(log);
+    folder->append(catalog_name, line);
+    unlisted.pop_back();
+    if (unlisted.empty()) unlisted_.erase(log.id.application);
     for (const int stream : {0, 1}) folder->remove(log.file(stream) + pace_ending);
-    folder->append(catalog_name, log.line());
   });
+}
+
+std::vector<ContainerLog> LogStore::with_unlisted(const ApplicationId& application,
+                                                  std::vector<ContainerLog> running) const {
+  if (const auto found = unlisted_.find(application); found != unlisted_.end()) {
+    running.insert(running.end(), found->second.begin(), found->second.end());
+  }
+  return running;
 }
 
 void LogStore::release(const ContainerId& id) {
@@ -91,6 +105,7 @@ void LogStore::release(const ApplicationId& application) {
 
 void LogStore::forget(const ApplicationId& application) {
   for (const auto& id : containers_of(application)) extract(id);
+  unlisted_.erase(application);
   or_warn([&] { remove_tree(directory_ + "/" + application.str()); });
 }
 

@@ -24,6 +24,8 @@ class LogStore {
   void release(const ContainerId& id);
   void release(const ApplicationId& application);
   void forget(const ApplicationId& application);
+  /// Adds the application's containers that have ended, but that the catalog did not take, as on a full disk.
+  std::vector<ContainerLog> with_unlisted(const ApplicationId& application, std::vector<ContainerLog> running) const;
   /// Tells a shepherd how far its follower has read.
   void pace(const ContainerLog& running, int stream, Pace pace) const;
 
@@ -59,6 +61,7 @@ class LogStore {
   Config::Logs limits_;
   std::map<ContainerId, Entry> entries_;
   std::map<std::string, Tenant> tenants_;
+  std::map<ApplicationId, std::vector<ContainerLog>> unlisted_;
   std::int64_t bytes_ = 0;
 };
 

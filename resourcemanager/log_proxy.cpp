@@ -1,7 +1,8 @@
 #include "resourcemanager/log_proxy.h"
 
 #include <algorithm>
-#include <map>
+
+#include "common/units.h"
 
 namespace heddle::rm {
 namespace {
@@ -10,22 +11,39 @@ namespace methods = wire::log_protocol;
 
 constexpr Duration node_deadline = 10s;
 constexpr std::int32_t page_size = 50'000;
+/// All users share one connection to each node. A large request counts as several.
+constexpr std::size_t max_calls = 1000;
+constexpr std::size_t bytes_per_call = 16 * kib;
 
 template <class Item>
 void move_to_end(std::vector<Item>& from, std::vector<Item>& to) {
   std::ranges::move(from, std::back_inserter(to));
 }
 
+template <class Response>
+auto passing_to(const rpc::Reply<Response>& reply) {
+  return [reply](rpc::Result<Response>& result) {
+    result.error ? reply.fail(*result.error) : reply(result.response, std::move(result.attachment));
+  };
+}
+
 }  // namespace
 
-template <class Request, class Response>
-void LogProxy::forward(const std::string& node, rpc::Method<Request, Response> method, const Request& request,
-                       std::int32_t wait_millis, const rpc::Reply<Response>& reply) {
+template <class Request, class Response, class Done>
+void LogProxy::ask(const std::string& user, const std::string& node, rpc::Method<Request, Response> method,
+                   const Request& request, std::int32_t wait_millis, Done done) {
   auto* client = nodes_.find(node);
   if (client == nullptr) throw Error(Code::unavailable, "{} is not running", node);
-  client->call(method, request, {rpc::wait_limit(wait_millis) + node_deadline}, [reply, node](auto& result) {
-    if (!result.error) return reply(result.response, std::move(result.attachment));
-    reply.fail(result.error->is_outage() ? result.error->within(node + " does not answer") : *result.error);
+  const auto weight = 1 + rpc::encode(request).size() / bytes_per_call;
+  auto& calls = calls_[{user, node}];
+  if (calls + weight > max_calls) {
+    throw Error(Code::limit, "a user may have {} calls for logs under way on {}.", max_calls, node);
+  }
+  calls += weight;
+  client->call(method, request, {rpc::wait_limit(wait_millis) + node_deadline}, [=, &calls](auto& result) {
+    calls -= weight;
+    if (result.error && result.error->is_outage()) result.error = result.error->within(node + " does not answer");
+    done(result);
   });
 }
 
@@ -33,19 +51,23 @@ void LogProxy::serve(rpc::Server& server, const Authorize& authorize) {
   const std::vector roles{rpc::Role::user};
   server.on(methods::list_logs, roles, [=, this](auto& call) {
     const auto id = authorize(call.caller, call.request.application_id);
-    list(id, std::move(call.request), call.reply);
+    list(call.caller.user, id, std::move(call.request), call.reply);
   });
   server.on(methods::read_log, roles, [=, this](auto& call) {
-    authorize(call.caller, ContainerId::parse(call.request.container_id).application.str());
-    forward(call.request.node, methods::read_log, call.request, call.request.wait_millis, call.reply);
+    const auto& request = call.request;
+    authorize(call.caller, ContainerId::parse(request.container_id).application.str());
+    ask(call.caller.user, request.node, methods::read_log, request, request.wait_millis, passing_to(call.reply));
   });
   server.on(methods::read_log_ranges, roles, [=, this](auto& call) {
-    call.request.application_id = authorize(call.caller, call.request.application_id).str();
-    forward(call.request.node, methods::read_log_ranges, call.request, 0, call.reply);
+    auto& request = call.request;
+    request.application_id = authorize(call.caller, request.application_id).str();
+    ask(call.caller.user, request.node, methods::read_log_ranges, request, 0, passing_to(call.reply));
   });
   server.on(methods::follow_logs, roles, [=, this](auto& call) {
-    call.request.application_id = authorize(call.caller, call.request.application_id).str();
-    forward(call.request.cursor.node, methods::follow_logs, call.request, call.request.wait_millis, call.reply);
+    auto& request = call.request;
+    request.application_id = authorize(call.caller, request.application_id).str();
+    ask(call.caller.user, request.cursor.node, methods::follow_logs, request, request.wait_millis,
+        passing_to(call.reply));
   });
   server.on(methods::find_log_nodes, roles, [=, this](auto& call) {
     const auto id = authorize(call.caller, call.request.application_id);
@@ -53,7 +75,8 @@ void LogProxy::serve(rpc::Server& server, const Authorize& authorize) {
   });
 }
 
-void LogProxy::list(const ApplicationId& id, wire::ListLogsRequest request, const rpc::Reply<wire::LogListing>& reply) {
+void LogProxy::list(const std::string& user, const ApplicationId& id, wire::ListLogsRequest request,
+                    const rpc::Reply<wire::LogListing>& reply) {
   const auto& nodes = core_.record(id).nodes;
   std::map<std::string, wire::LogCursor> cursors;
   for (auto& cursor : request.cursors) {
@@ -77,22 +100,23 @@ void LogProxy::list(const ApplicationId& id, wire::ListLogsRequest request, cons
                              [](const wire::LogFile& file) { return std::tie(file.container_id, file.stream); });
     reply(gathering->listing);
   };
+  const auto gather = [=](rpc::Result<wire::LogListing>& result) {
+    if (result.error && result.error->code() == Code::invalid) reply.fail(*result.error);
+    if (result.error) gathering->listing.missing.emplace_back(result.error->what());
+    move_to_end(result.response.files, gathering->listing.files);
+    move_to_end(result.response.missing, gathering->listing.missing);
+    move_to_end(result.response.more, gathering->listing.more);
+    one_less();
+  };
   for (const auto& [node, cursor] : cursors) {
-    auto* client = nodes_.find(node);
-    if (client == nullptr) {
-      gathering->listing.missing.push_back(node + " is not running");
-      continue;
-    }
-    ++gathering->awaited;
     request.cursors = {cursor};
-    client->call(methods::list_logs, request, {node_deadline}, [=, name = node](auto& result) {
-      if (result.error && result.error->code() == Code::invalid) reply.fail(*result.error);
-      if (result.error) gathering->listing.missing.push_back(result.error->within(name).what());
-      move_to_end(result.response.files, gathering->listing.files);
-      move_to_end(result.response.missing, gathering->listing.missing);
-      move_to_end(result.response.more, gathering->listing.more);
-      one_less();
-    });
+    try {
+      ask(user, node, methods::list_logs, request, 0, gather);
+      ++gathering->awaited;
+    } catch (const Error& error) {
+      if (!error.is_outage()) throw;
+      gathering->listing.missing.emplace_back(error.what());
+    }
   }
   one_less();
 }

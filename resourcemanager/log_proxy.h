@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "resourcemanager/core.h"
@@ -23,16 +24,19 @@ class LogProxy {
   void on_changed(const ApplicationId& id) { polls_.wake(id); }
 
  private:
-  void list(const ApplicationId& id, wire::ListLogsRequest request, const rpc::Reply<wire::LogListing>& reply);
+  void list(const std::string& user, const ApplicationId& id, wire::ListLogsRequest request,
+            const rpc::Reply<wire::LogListing>& reply);
   void find_nodes(const ApplicationId& id, bool own, const wire::FindLogNodesRequest& request,
                   const rpc::Reply<wire::LogNodes>& reply);
-  template <class Request, class Response>
-  void forward(const std::string& node, rpc::Method<Request, Response> method, const Request& request,
-               std::int32_t wait_millis, const rpc::Reply<Response>& reply);
+  /// Throws if the node is down, or has too many of this user's calls.
+  template <class Request, class Response, class Done>
+  void ask(const std::string& user, const std::string& node, rpc::Method<Request, Response> method,
+           const Request& request, std::int32_t wait_millis, Done done);
 
   const Core& core_;
   NodeClients& nodes_;
   rpc::LongPolls<ApplicationId> polls_;
+  std::map<std::pair<std::string, std::string>, std::size_t> calls_;  ///< Under way, by user and node.
 };
 
 }  // namespace heddle::rm

@@ -7,6 +7,7 @@ import random
 import re
 import select
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ from harness import (
     wait_until,
     write,
 )
+from test_commit import small_disk
 
 CUT = re.compile(r"\[heddle: ([\d,]+) bytes cut here.*\]\n")
 MARK = 'mark() { printf "\\365$HEDDLE_LOG_MARK%s\\n" "$1"; printf "\\365$HEDDLE_LOG_MARK%s\\n" "$1" >&2; }'
@@ -132,7 +134,9 @@ def test_following_shows_containers_that_start_later_and_ends_with_the_applicati
     write("in", "x\n")
     mapper = script("map.sh", f"echo mapping >&2; {gate.wait}; cat")
     reducer = script("reduce.sh", "printf 'reducing, with no line end' >&2")
-    application = anywhere.streaming("--detach", "-mapper", mapper, "-reducer", reducer, "-numReduceTasks", 3).id
+    application = anywhere.streaming(
+        *ONE_MAP_A_FILE, "--detach", "-mapper", mapper, "-reducer", reducer, "-numReduceTasks", 3
+    ).id
     follower = anywhere.start("app", "logs", application, "-f", bufsize=0)
     assert read_line(follower) == "[m_000000_0] mapping\n"
     assert [log["state"] for log in anywhere.json("app", "logs")] == ["RUNNING"]
@@ -209,7 +213,7 @@ def test_a_flood_of_one_line_and_bad_counters_stays_bounded_and_stops_no_other_j
     write("in", "x\n")
     flood = "seq 200000 | sed 's/^/reporter:counter:/'; head -c 150000000 /dev/zero; echo last"
     mapper = script("map.sh", f"({flood}) >&2; {gate.wait}; cat")
-    application = cluster.streaming("--detach", "--memory", "64M", "-mapper", mapper).id
+    application = cluster.streaming(*ONE_MAP_A_FILE, "--detach", "--memory", "64M", "-mapper", mapper).id
     assert cluster("run", "--", "echo", "unharmed").out == "unharmed\n"
     gate.await_arrivals()
     node = cluster.daemons()["node-1"]
@@ -238,6 +242,25 @@ def test_an_attached_command_waits_for_a_paused_reader_and_loses_nothing(limited
     wait_until(lambda: stored(folder) > 200_000 and is_waiting_to_write(writer), "the command waits for its reader")
     assert command.finish().stdout == data
     assert stored(folder) < 400 << 10
+
+
+def test_a_full_disk_fails_an_attached_command_that_it_has_cut_short(heddle):
+    with small_disk() as (enter, _):
+        options = {"under": enter, "env": {"XDG_STATE_HOME": str(Path("small").absolute())}}
+        result = heddle("run", "--", "seq", 500_000, code=IO_ERROR, **options)
+    assert "of the output is lost" in result.err and "No space left on device" in result.err
+    assert len(result.out) > 900_000 and numbers(500_000).startswith(result.out)
+
+
+def test_an_attached_array_gives_every_line_whole_to_a_paused_reader(limited):
+    heddle, options, folder = limited("container_size: 64K")
+    task = 'seq 20000 | sed "s/^/$HEDDLE_TASK_INDEX of the array: /"'
+    command = heddle.start("run", *options, "--array", "1-12", "--", "sh", "-c", task, stderr=subprocess.STDOUT)
+    wait_until(lambda: stored(folder) > 50_000, "the tasks have written")
+    seen = {}
+    for index, number in re.findall(r"(?m)^(?:\[\d+\] )?(\d+) of the array: (\d+\n)", command.finish().out):
+        seen.setdefault(int(index), []).append(number)
+    assert {index: "".join(lines) for index, lines in seen.items()} == dict.fromkeys(range(1, 13), numbers(20_000))
 
 
 def test_an_output_that_is_non_blocking_loses_nothing(heddle):

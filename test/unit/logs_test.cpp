@@ -405,6 +405,17 @@ TEST_CASE("a log that its follower has yet to read outlasts a full node") {
   CHECK((!node.has(logs.front()) && node.has(logs.back())));
 }
 
+TEST_CASE("a container that the catalog cannot take is still read") {
+  Node node;
+  make_directories(node.folder / application.str() + "/catalog");
+  node.run("ann", 10);
+  remove_tree(node.folder / application.str() + "/catalog");
+  node.run("ann", 20);
+  const auto logs = list_all({node.folder.path(), "node"}, {}, 0, node.store.with_unlisted(application, {}));
+  REQUIRE(logs.size() == 2);
+  CHECK(logs[0].size + logs[1].size == 30);
+}
+
 TEST_CASE("a log goes when it is too old, and not before") {
   Node node;
   const auto older = node.run("ann", 10);
