@@ -130,7 +130,9 @@ void LogProxy::find_nodes(const ApplicationId& id, bool own, const wire::FindLog
     }
     const auto& record = core_.record(id);
     wire::LogNodes found;
-    found.ended = record.info.state > wire::ApplicationState::FINISHING;
+    // The record has its outcome while its containers are still ending.
+    found.ended = record.info.state > wire::ApplicationState::FINISHING &&
+                  core_.describe(id, {Clock::now(), wall_millis()}).state > wire::ApplicationState::FINISHING;
     if (!must && !found.ended && std::ssize(record.nodes) <= known) return false;
     found.nodes.assign(record.nodes.begin(), record.nodes.end());
     found.own = own;

@@ -147,6 +147,16 @@ def test_following_shows_containers_that_start_later_and_ends_with_the_applicati
     assert anywhere.status()["state"] == "SUCCEEDED"
 
 
+def test_following_shows_what_a_task_writes_while_it_is_being_stopped(anywhere):
+    last_words = "trap 'seq 100000 | tail -n 1; exit' TERM"
+    application = anywhere.detach("run", "--", "sh", "-c", f"{last_words}; echo ready; sleep 1000 & wait")
+    follower = anywhere.start("app", "logs", application, "-f", "--raw", bufsize=0)
+    assert read_line(follower) == "ready\n"
+    anywhere("app", "kill", application)
+    assert follower.finish().out == "100000\n"
+    assert [log["state"] for log in anywhere.json("app", "logs")] == ["STOPPED"]
+
+
 def test_following_failures_shows_a_task_once_it_has_failed(anywhere, gate):
     tasks = f"mark +a; echo good; mark +b; echo bad; mark 1; mark +c; echo early; {gate.wait}; echo late; exit 1"
     application = anywhere.detach("run", "--", "sh", "-c", f"{MARK}; {tasks}")
