@@ -61,7 +61,8 @@ void Cgroup::make_folder(const std::string& path) {
     make_directory(path);
     File folder(Fd(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)), path);
     // Programs can read their limits, but other users cannot take the lock.
-    if (folder && folder.try_lock() && ::chmod(path.c_str(), 0711) == 0) return folders_.all.push_back(std::move(folder));
+    if (folder && folder.try_lock() && ::chmod(path.c_str(), 0711) == 0)
+      return folders_.all.push_back(std::move(folder));
     std::this_thread::sleep_for(5ms);
   }
   throw Error(Code::io, "{} keeps disappearing", path);
@@ -72,7 +73,6 @@ void Cgroup::limit_memory() {
   if (own_.unified) {
     set(folder, "memory.max", limits_.memory);
     holds_swap_ = try_set(folder, "memory.swap.max", 0) || !host_has_swap();
-    set(folder, "memory.oom.group", 1);
     alarm_ = File(folder + "/memory.events", O_RDONLY).release();
     take_alarm();
     return;

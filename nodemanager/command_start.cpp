@@ -84,6 +84,8 @@ int start_command(CommandStart start, const RunOwn& run_own) {
   }
   static_assert(launch_spec_fd == report_fd + 1);
   ::closefrom(launch_spec_fd + 1);
+  // The daemon's folder may lie beneath one that the user cannot enter.
+  if (::chdir("/") != 0) give_up(Step::set_up);
   drop_oom_shield();
   if (start.user.uid != ::geteuid()) become_user(start.user);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);  // A change of user clears it.

@@ -55,10 +55,10 @@ void describe_kill(const Usage& usage, const Limits& limits, wire::ContainerExit
       "{}: it reached {}, and its limit is {}",
       usage.kill == Usage::Kill::memory ? "ran out of memory" : "was killed because its host ran out of memory",
       format_bytes(usage.peak_memory), format_bytes(limits.memory));
-  if (const std::string_view name = usage.largest_name.data(); !name.empty()) {
-    exit.message +=
-        fmt::format("; its largest process was {}, with {}", printable(name), format_bytes(usage.largest_memory));
-  }
+  const std::string_view name = usage.largest_name.data();
+  exit.message +=
+      fmt::format("; its largest process {} {}", name.empty() ? "had" : fmt::format("was {}, with", printable(name)),
+                  format_bytes(usage.largest_memory));
   if (usage.shared_memory > limits.memory / 4) {
     exit.message += fmt::format("; {} was shared memory or files in a tmpfs", format_bytes(usage.shared_memory));
   }

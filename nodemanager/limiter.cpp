@@ -86,11 +86,12 @@ bool Limiter::check(const pollfd& polled) {
   const auto processes = list_descendants();
   note_largest(processes);
   auto interval = std::min(read_memory(processes), std::max(now - started_, shortest_interval));
+  const bool urgent = interval == 0s || now < kill_expected_until_;
   read_process_count(processes);
   const auto pause = read_cpu(processes, now);
   if (throttle_ && throttle_->runs_ahead()) interval = std::min(interval, longest_interval / 5);
   interval = pause > 0s ? pause : std::max(interval, rest_per_work * (own_cpu_time() - work_before));
-  next_reading_ = now + (now < kill_expected_until_ ? 1ms : interval);
+  next_reading_ = now + (urgent ? 1ms : interval);
   return usage_.kill == Kill::none;
 }
 
@@ -103,7 +104,6 @@ void Limiter::note_largest(const std::vector<ProcessStatus>& processes) {
   const auto largest = std::ranges::max_element(processes, {}, rank);
   if (largest == processes.end() || victim_known_) return;
   victim_known_ = rank(*largest).first;
-  if (victim_known_ && 2 * largest->resident < usage_.largest_memory && largest->resident > 0) return;
   if (in_crisis && !victim_known_ && largest->resident < usage_.largest_memory) return;
   store(largest->name, usage_.largest_name);
   usage_.largest_memory = std::max(largest->resident, in_crisis ? usage_.largest_memory : 0);
@@ -170,6 +170,8 @@ Usage Limiter::usage() {
     const auto most = cgroup_->most_charged().value_or(limits_.memory);
     usage_.peak_memory = usage_.kill == Kill::memory ? limits_.memory : std::min(usage_.peak_memory, most);
   }
+  // The readings missed the one that grew, so they have another's name.
+  if (!victim_known_ && usage_.largest_memory < largest / 4) usage_.largest_name = {};
   usage_.largest_memory = std::min(std::max(usage_.largest_memory, largest), usage_.peak_memory);
   return usage_;
 }
