@@ -116,7 +116,6 @@ class Attempt final : public detail::Runtime {
   double fraction_ = 0;
   std::string status_;
   TimePoint next_report_;
-  TaskUsage usage_;
 };
 
 }  // namespace heddle::mr
