@@ -17,6 +17,7 @@ using Tcp = asio::ip::tcp;
 using Socket = Acceptor<Tcp>::Socket;
 using Resolver = asio::ip::basic_resolver<Tcp, Executor>;
 
+constexpr int record_size = SSL3_RT_MAX_PLAIN_LENGTH;
 constexpr Duration connect_deadline = 10s;
 constexpr Duration probe_deadline = 3s;
 
@@ -38,6 +39,7 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
   /// The stream closes itself if that takes longer than `patience`.
   void connect(EventLoop& loop, const Endpoint& endpoint, Duration patience, const Connected& connected) {
     endpoint_ = endpoint;
+    OPENSSL(SSL_set_default_read_buffer_len)(tls_.get(), std::size_t{8} * record_size);
     if (!endpoint.authority.empty()) aim(tls_.get(), endpoint_);
     const auto [host, port] = HostAndPort::parse(endpoint.address);
     const auto pending = std::make_shared<Connected>(connected);
@@ -85,14 +87,30 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
   }
 
   void read_some(std::span<char> into, Done done) override {
-    drive([into](SSL* tls) { return OPENSSL(SSL_read)(tls, into.data(), static_cast<int>(into.size())); },
-          std::move(done));
+    // OpenSSL gives one record at a time, and a turn of the loop for each would cost as much as decrypting it.
+    const auto step = [into](SSL* tls) {
+      const auto read = [&](int from) {
+        return OPENSSL(SSL_read)(tls, into.data() + from, static_cast<int>(into.size()) - from);
+      };
+      int filled = read(0);
+      for (int more = filled; more == record_size && filled < std::ssize(into); filled += std::max(more, 0))
+        more = read(filled);
+      return filled;
+    };
+    drive(step, std::move(done));
   }
 
   void write_some(std::string_view bytes, int descriptor, Done done) override {
     HEDDLE_CHECK(descriptor < 0);
-    drive([bytes](SSL* tls) { return OPENSSL(SSL_write)(tls, bytes.data(), static_cast<int>(bytes.size())); },
-          std::move(done));
+    // Each record is a write of its own. Corked, they leave in full packets, and wake the reader less often.
+    const auto step = [this, bytes](SSL* tls) {
+      const bool many = std::ssize(bytes) > 4 * record_size;
+      if (many) set_tcp_option(TCP_CORK, 1);
+      const int count = OPENSSL(SSL_write)(tls, bytes.data(), static_cast<int>(bytes.size()));
+      if (many) set_tcp_option(TCP_CORK, 0);
+      return count;
+    };
+    drive(step, std::move(done));
   }
 
   std::string peer() override {
@@ -107,15 +125,19 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
   }
 
  private:
+  void set_tcp_option(int option, int value) {
+    ::setsockopt(socket_.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
+  }
+
   /// If any of this fails, so does the first read or write.
   void attach() {
     error_code ignored;
     std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
     std::ignore = socket_.set_option(asio::socket_base::keep_alive(true), ignored);
     // A peer whose host has gone is noticed within a minute, not the usual two hours.
-    for (const auto& [option, value] : {std::pair(TCP_KEEPIDLE, 30), {TCP_KEEPINTVL, 10}, {TCP_KEEPCNT, 3}}) {
-      ::setsockopt(socket_.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
-    }
+    set_tcp_option(TCP_KEEPIDLE, 30);
+    set_tcp_option(TCP_KEEPINTVL, 10);
+    set_tcp_option(TCP_KEEPCNT, 3);
     std::ignore = socket_.native_non_blocking(true, ignored);
     OPENSSL(SSL_set_fd)(tls_.get(), socket_.native_handle());
   }
@@ -133,7 +155,7 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
                                 });
     }
     // SSL_get_error would blame the next connection for what is left in this thread's queue.
-    if (count <= 0) OPENSSL(ERR_clear_error)();
+    OPENSSL(ERR_clear_error)();
     asio::post(socket_.get_executor(), [count, done = std::move(done)] { done(std::max(count, 0)); });
   }
 

@@ -10,7 +10,7 @@ constexpr std::size_t ranges_per_call = 1024;
 /// One call's bytes are on their way while those of the last are being stored.
 constexpr int calls_per_node = 2;
 
-ReadAt reading_memory(std::shared_ptr<Buffer> memory) {
+ReadAt reading_memory(std::shared_ptr<const detail::Pages> memory) {
   return [memory = std::move(memory)](std::int64_t offset, char* into, std::size_t size) {
     std::memcpy(into, memory->data() + offset, size);
     return size;
@@ -149,33 +149,33 @@ void Shuffle::fetch_from(const std::string& address) {
   ++node.calls;
   const auto client = nodes_.client(location, call_size - room);
   client->call(wire::shuffle_protocol::read_shuffle_ranges, request, {options_.tuning.fetch_timeout},
-                    lifetime_.guard([this, address, client, pieces = std::move(pieces)](auto& result) {
-                      changed_ = true;
-                      auto& source = remote_.at(address);
-                      --source.calls;
-                      std::string_view bytes = result.attachment.bytes;
-                      for (std::size_t i = 0; i < pieces.size(); ++i) {
-                        const std::string problem = result.error ? result.error->what() : result.response.errors.at(i);
-                        if (!problem.empty()) {
-                          fail(*pieces[i].segment, problem);
-                          continue;
-                        }
-                        receive(pieces[i], bytes.substr(0, pieces[i].length));
-                        bytes.remove_prefix(std::min<std::size_t>(bytes.size(), pieces[i].length));
-                      }
-                      // Waiting for a dead node once is enough.
-                      if (!result.error) return;
-                      for (const auto& segment : std::exchange(source.waiting, {}))
-                        fail(*segment, result.error->what());
-                    }));
+               lifetime_.guard([this, address, client, pieces = std::move(pieces)](auto& result) {
+                 changed_ = true;
+                 auto& source = remote_.at(address);
+                 --source.calls;
+                 std::string_view bytes = result.attachment.bytes;
+                 for (std::size_t i = 0; i < pieces.size(); ++i) {
+                   const std::string problem = result.error ? result.error->what() : result.response.errors.at(i);
+                   if (!problem.empty()) {
+                     fail(*pieces[i].segment, problem);
+                     continue;
+                   }
+                   receive(pieces[i], bytes.substr(0, pieces[i].length));
+                   bytes.remove_prefix(std::min<std::size_t>(bytes.size(), pieces[i].length));
+                 }
+                 // Waiting for a dead node once is enough.
+                 if (!result.error) return;
+                 for (const auto& segment : std::exchange(source.waiting, {})) fail(*segment, result.error->what());
+               }));
 }
 
 void Shuffle::allot(Segment& segment) {
   const auto length = segment.extent->length;
-  if (memory_used_ + length > options_.memory / 4 * 3) return void(segment.spill_offset = spill_file_.reserve(length));
-  memory_used_ += length;
-  segment.memory = std::make_shared<Buffer>();
-  segment.memory->reserve(length);
+  const auto room = options_.memory / 4 * 3;
+  segment.in_memory = memory_used_ + length <= room;
+  if (!segment.in_memory) return void(segment.stored_at = spill_file_.reserve(length));
+  if (!memory_) memory_ = std::make_shared<detail::Pages>(room, true);
+  segment.stored_at = std::exchange(memory_used_, memory_used_ + length);
 }
 
 void Shuffle::receive(const Piece& piece, std::string_view bytes) {
@@ -189,14 +189,14 @@ void Shuffle::receive(const Piece& piece, std::string_view bytes) {
     return remote_.at(files_[segment.file].shuffle_address).waiting.push_back(piece.segment);
   }
   if (std::ssize(bytes) != piece.length) return fail(segment, "its node sent too few bytes");
-  if (segment.memory) {
-    bytes.copy(segment.memory->data() + piece.offset, bytes.size());
+  if (segment.in_memory) {
+    bytes.copy(memory_->data() + segment.stored_at + piece.offset, bytes.size());
   } else {
-    spill_file_.file()->write_at(segment.spill_offset + piece.offset, bytes);
+    spill_file_.file()->write_at(segment.stored_at + piece.offset, bytes);
   }
   if ((segment.received += piece.length) < segment.extent->length) return;
-  const Extent stored{segment.spill_offset, segment.extent->length, segment.extent->largest_block};
-  arrived(segment, segment.memory ? Run{reading_memory(segment.memory), stored} : spill_file_.run(stored));
+  const Extent stored{segment.stored_at, segment.extent->length, segment.extent->largest_block};
+  arrived(segment, segment.in_memory ? Run{reading_memory(memory_), stored} : spill_file_.run(stored));
 }
 
 void Shuffle::arrived(const Segment& segment, Run run) {

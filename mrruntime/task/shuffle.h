@@ -10,6 +10,7 @@
 #include <map>
 #include <vector>
 
+#include "heddle/pages.h"
 #include "mrruntime/job/memory.h"
 #include "mrruntime/sort/map_output.h"
 #include "mrruntime/task/shuffle_nodes.h"
@@ -47,8 +48,8 @@ class Shuffle {
     std::optional<Extent> extent;  ///< In the map's file, once the index entry has come.
     std::int64_t asked = 0;
     std::int64_t received = 0;
-    std::shared_ptr<Buffer> memory;  ///< If null, it goes to the spill file.
-    std::int64_t spill_offset = 0;
+    bool in_memory = false;  ///< Or else in the spill file.
+    std::int64_t stored_at = 0;
     bool failed = false;
   };
   struct Piece {
@@ -95,6 +96,7 @@ class Shuffle {
 
   std::map<std::string, Node> remote_;  ///< By address.
   std::string last_served_;
+  std::shared_ptr<detail::Pages> memory_;
   std::int64_t memory_used_ = 0;
   SpillFile spill_file_;
   Lifetime lifetime_;
