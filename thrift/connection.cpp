@@ -1,6 +1,7 @@
 #include "thrift/connection.h"
 
 #include <arpa/inet.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cstring>
@@ -24,6 +25,13 @@ std::string header(std::size_t size, std::uint32_t flags) {
   return {reinterpret_cast<const char*>(&word), header_size};
 }
 
+/// By default the C library hands each large attachment's pages back to the kernel, and the next faults them in again.
+void keep_freed_memory_for(std::size_t attachment) {
+  if (attachment < coalesce_limit) return;
+  [[maybe_unused]] static const bool done =
+      ::mallopt(M_MMAP_THRESHOLD, max_attachment_size + mib) != 0 && ::mallopt(M_TRIM_THRESHOLD, backlog_bytes) != 0;
+}
+
 Error lost() { return {Code::unavailable, "the connection was closed"}; }
 
 }  // namespace
@@ -35,7 +43,9 @@ void Connection::start(Handlers handlers, bool pushes_back) {
 }
 
 void Connection::require_room(std::size_t bytes) const {
-  if (!allowance_ || bytes < small_buffer || allowance_->arriving + static_cast<std::int64_t>(bytes) <= Allowance::most_buffered) return;
+  if (!allowance_ || bytes < small_buffer ||
+      allowance_->arriving + static_cast<std::int64_t>(bytes) <= Allowance::most_buffered)
+    return;
   throw Error(Code::limit, "one user may be sending at most {} at a time", format_bytes(Allowance::most_buffered));
 }
 
@@ -45,7 +55,8 @@ void Connection::count_buffers() {
     const auto held = static_cast<std::int64_t>(open_ ? bytes : 0);
     total += held - std::exchange(counted, held);
   };
-  recount(allowance_->arriving, counted_input_, (input_.size() > small_buffer ? input_.size() : 0) + attachment_.bytes.size());
+  recount(allowance_->arriving, counted_input_,
+          (input_.size() > small_buffer ? input_.size() : 0) + attachment_.bytes.size());
   recount(allowance_->unsent, counted_output_, output_bytes_);
 }
 
@@ -114,6 +125,7 @@ bool Connection::take_frame() {
   }
   if ((word & descriptor_flag) != 0) attachment_.descriptor = stream_->take_descriptor();
   require_room(size);
+  keep_freed_memory_for(size);
   attachment_.bytes.resize(size);
   count_buffers();
   std::ranges::copy(available, attachment_.bytes.begin());
@@ -125,6 +137,7 @@ bool Connection::take_frame() {
 void Connection::send(std::string_view message, Attachment attachment) {
   HEDDLE_CHECK(message.size() <= max_message_size && attachment.bytes.size() <= max_attachment_size);
   if (!open_) return;
+  keep_freed_memory_for(attachment.bytes.size());
   if (attachment.descriptor) {
     output_.push_back({"", std::move(attachment.descriptor)});
     append(header(attachment.bytes.size(), attachment_flag | descriptor_flag));
@@ -167,7 +180,7 @@ void Connection::write_more() {
                         if (count == 0) return self->paused_ || self->finishing_ ? self->fail(lost()) : void();
                         self->output_.front().descriptor.reset();
                         self->output_bytes_ -= count;
-self->count_buffers();
+                        self->count_buffers();
                         if ((self->output_sent_ += count) == self->output_.front().bytes.size()) {
                           self->output_.pop_front();
                           self->output_sent_ = 0;
