@@ -77,11 +77,17 @@ std::string failed_tasks_block(const json::object& report) {
   return text;
 }
 
+/// An array's counts, or null.
+const json::object* tasks_of(const wire::ApplicationInfo& info, const json::object& report) {
+  const auto* tasks = report.if_contains("tasks");
+  return info.type == "SHELL" && tasks != nullptr ? tasks->if_object() : nullptr;
+}
+
 /// What to type about an array that has not succeeded.
 std::string array_advice(const wire::ApplicationInfo& info, const json::object& report) {
-  const auto* tasks = report.if_contains("tasks");
-  if (info.type != "SHELL" || tasks == nullptr || !tasks->is_object()) return "";
-  const auto count = [&](const char* name) { return number_field(tasks->get_object(), name); };
+  const auto* tasks = tasks_of(info, report);
+  if (tasks == nullptr) return "";
+  const auto count = [&](const char* name) { return number_field(*tasks, name); };
   const auto left = count("total") - count("succeeded");
   std::string text;
   if (left > count("failed")) text += fmt::format("{} did not run.\n", format_count(left - count("failed"), "task"));
@@ -203,11 +209,16 @@ std::string describe(const wire::ApplicationInfo& info) {
     rows.push_back({"Holds", fmt::format("{} in {}", rpc::from_wire(info.used).str(),
                                          format_count(info.containers, "container"))});
   }
+  const auto report = report_of(info);
+  if (const auto* tasks = tasks_of(info, report); tasks != nullptr && has_ended(info)) {
+    rows.push_back({"Tasks", fmt::format("{} of {} succeeded", format_count(number_field(*tasks, "succeeded")),
+                                         format_count(number_field(*tasks, "total")))});
+  }
   if (info.master_pid != 0) {
     rows.push_back(
         {"Master", fmt::format("attempt {}, process {} on {}", info.attempt, info.master_pid, info.master_node)});
   }
-  return table(rows) + table_block(report_of(info)) + summary(info);
+  return table(rows) + table_block(report) + summary(info);
 }
 
 json::object to_json(const wire::Resources& resources) {

@@ -8,6 +8,7 @@
 #include "appmaster/shell/program.h"
 #include "appmaster/shell/shell_master.h"
 #include "appmaster/shell/task_output.h"
+#include "common/own_cgroups.h"
 #include "common/process_tree.h"
 #include "common/text.h"
 #include "thrift/master_link.h"
@@ -26,6 +27,7 @@ class Worker {
         has_lines_(has_lines),
         words_(std::move(words)),
         command_{.environment = command_environment(), .ties = Command::Ties::own_group},
+        container_(environment.container_id),
         master_(loop_, environment),
         ledger_(environment),
         output_(loop_),
@@ -36,10 +38,8 @@ class Worker {
 
   int run() {
     if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) throw_errno("cannot adopt the tasks' orphans");
-    const SignalWatch signals(loop_, {SIGTERM, SIGCHLD}, [this](int signal) {
-      if (signal == SIGTERM) return stop();
-      if (child_ && reap_orphans(child_->pid())) on_ended(child_->wait());
-    });
+    const SignalWatch signals(loop_, {SIGTERM, SIGCHLD},
+                              [this](int signal) { signal == SIGTERM ? stop() : void(reap()); });
     ask_for_batch();
     loop_.run();
     return exit_code_;
@@ -103,22 +103,40 @@ class Worker {
     child_.emplace(loop_, command_);
     if (timeout_ == Duration::zero()) return;
     deadline_.after(timeout_, [this] {
+      if (reap()) return;  // It ended while this process waited for the reader of its output.
       timed_out_ = true;
       signal_task(SIGTERM);
       deadline_.after(timeout_grace, [this] { child_->signal(SIGKILL); });
     });
   }
 
+  /// Returns whether the task had ended.
+  bool reap() {
+    if (!child_ || !reap_orphans(child_->pid())) return false;
+    on_ended(child_->wait());
+    return true;
+  }
+
+  /// Only the node can say whether it did, and which. It says so when this container ends.
+  bool may_have_met_a_limit(ExitStatus status) const {
+    if (!timed_out_ && status.shell_code() == ExitStatus{.signal = SIGKILL}.shell_code()) return true;
+    const auto is_ours = [&](const OwnCgroups::Place& place) {
+      return place.folder.find(container_) != std::string::npos;
+    };
+    // A task may not miss a child that was killed for memory, and the node acts only a moment later.
+    if (is_ours(cgroups_.memory) && memory_kills_in(cgroups_.memory.folder, cgroups_.unified) > 0) return true;
+    return !status.success() && !timed_out_ && is_ours(cgroups_.pids) && refused_forks_in(cgroups_.pids.folder) > 0;
+  }
+
   void on_ended(ExitStatus status) {
     deadline_.cancel();
     child_.reset();
     end_descendants();
-    // Only the node knows whether that was a kill for memory. It says so when this container ends, as the task did.
-    const bool killed = !timed_out_ && status.shell_code() == ExitStatus{.signal = SIGKILL}.shell_code();
-    if (stopping_ || killed) {
+    if (stopping_ || may_have_met_a_limit(status)) {
       stopping_ ? output_.abandon() : void(output_.end(true));
-      if (!stopping_ && status.signal != 0) ::raise(SIGKILL);
-      exit_code_ = status.shell_code();
+      // It ends as the task did, and its master charges the task that the ledger shows as running.
+      if (!stopping_ && status.signal == SIGKILL) ::raise(SIGKILL);
+      exit_code_ = std::max(status.shell_code(), 1);
       return loop_.stop();
     }
     record(timed_out_ ? outcome::timed_out : outcome::of(status), "");
@@ -155,6 +173,8 @@ class Worker {
   std::vector<std::string> words_;
   Command command_;
   std::optional<Program> program_;
+  OwnCgroups cgroups_ = OwnCgroups::find();
+  std::string container_;
 
   EventLoop loop_;
   rpc::MasterLink master_;

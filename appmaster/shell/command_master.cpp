@@ -178,7 +178,7 @@ class CommandMaster final : public sdk::Master {
     peak_memory_ = std::max(peak_memory_, exit.peak_memory_bytes);
     cpu_micros_ += exit.cpu_micros;
     if (!sdk::succeeded(exit) && !(cause_ && exit.reason == Reason::STOPPED)) stop_all(cause_of(*rank, exit));
-    if (exited_ < size()) return;
+    if (exited_ < size()) return report_changed();
     deadline_.cancel();
     if (cause_) return conclude(*cause_);
     exit_code_ = 0;

@@ -51,7 +51,8 @@ def test_each_index_runs_once_as_its_own_process_in_a_reused_container(anywhere)
     assert sorted(map(int, indexes)) == [*range(1, 201), 300, 310, 320]
     assert len(set(pids)) == 203 and len(set(containers)) < 100 and set(mine) == {"a=b"}
     assert tasks(anywhere)["succeeded"] == 203
-    assert "a task used at most" in anywhere("app", "status").out
+    shown = anywhere("app", "status").out
+    assert "203 of 203 succeeded" in shown and "a task used at most" in shown
 
 
 def test_a_tasks_output_is_kept_under_its_index_and_silent_tasks_leave_no_file(heddle):
@@ -116,9 +117,10 @@ def test_a_task_that_overruns_is_stopped_and_the_rest_go_on(heddle, gate):
     assert ran() == once([1, 3, 4])
 
 
-def test_a_memory_kill_is_charged_to_its_task_and_no_other_runs_twice(heddle):
+@pytest.mark.parametrize("ending", ["", "| cat"], ids=["noticed", "hidden by a pipe"])
+def test_a_memory_kill_is_charged_to_its_task_and_no_other_runs_twice(heddle, ending):
     hog = f"{sys.executable} -c 'import time; held = b\"x\" * (400 << 20); time.sleep(600)'"
-    task = f"{NOTE}; test $HEDDLE_TASK_INDEX != 50 || {hog}"
+    task = f"{NOTE}; test $HEDDLE_TASK_INDEX != 50 || {hog} {ending}"
     heddle("run", *cores(1), "--array", "1-200", "--memory", "64M", "--", "sh", "-c", task, code=FAILED)
     [(cause, indexes)] = failures(heddle).items()
     assert indexes == "50" and "out of memory" in cause and "--memory" in cause
@@ -205,6 +207,28 @@ def test_containers_yield_between_tasks_to_a_queue_that_is_owed_room(start_clust
     cluster("run", "--queue", "b", "--", "touch", "served")
     cluster("app", "wait", sweep)
     assert ran() == once(range(1, 1001)) and cluster.status(sweep)["usage"]["preempted"] == 0
+
+
+def test_a_drain_takes_containers_between_tasks(cluster, gate):
+    application = cluster.detach("run", "--array", "1-30", "--", "sh", "-c", f"{gate.wait}; {NOTE}; echo $HEDDLE_NODE")
+    gate.await_arrivals(3)
+    node = next(name for name in cluster.nodes() if name != cluster.status()["master_node"])
+    drain = cluster.start("node", "drain", node)
+    wait_until(lambda: cluster.nodes()[node]["state"] == "DRAINING", "the drain has begun")
+    gate.open()
+    drain.finish()
+    cluster("app", "wait", application)
+    assert ran() == once(range(1, 31))
+    assert cluster("app", "logs", application).out.splitlines().count(node) == 1
+
+
+def test_an_array_waits_for_the_application_before_it(anywhere, gate):
+    first = anywhere.detach("run", "--", "sh", "-c", f"{gate.wait}; echo ready > input")
+    second = anywhere.start("run", "--after", first, "--array", "1-2", "--", "cat", "input")
+    gate.await_arrivals()
+    wait_until(lambda: len(anywhere.json("app", "list")) == 2, "the array is submitted")
+    gate.open()
+    assert second.finish().out == "ready\nready\n"
 
 
 AWKWARD = ["two words", "$(touch pasted); 'x\"", "-n", "{}", " padded ", "caf\xe9"]

@@ -88,3 +88,14 @@ def test_a_lost_node_starts_the_gang_again_and_costs_no_retry(cluster, gate):
 def test_a_timeout_stops_the_gang(heddle, gate):
     result = heddle("run", *cores(2), "--gang", 2, "--timeout", "200ms", "--", "sh", "-c", gate.wait, code=FAILED)
     assert "the gang ran for longer than 200 ms" in result.err
+
+
+def test_no_member_starts_if_one_cannot(cluster):
+    result = cluster("run", "--gang", 3, "--retries", 5, "--", "no-such-program", code=FAILED)
+    assert "could not run 'no-such-program' on node-" in result.err
+    assert cluster.status()["usage"]["containers"] == 3
+
+
+def test_members_on_one_node_get_different_ports(heddle):
+    result = heddle("run", *cores(1), "--gang", 50, "--cpus", 0.02, "--", "printenv", "HEDDLE_GANG_PORT")
+    assert len(set(result.out.split())) == 50
