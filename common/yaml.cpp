@@ -18,6 +18,10 @@ namespace {
 
 constexpr std::int64_t largest = 4 * mib;
 
+void check_size(const std::string& text, const std::string& file, std::int64_t limit) {
+  if (std::ssize(text) > limit) throw Error(Code::limit, "{} is larger than {}.", file, format_bytes(limit));
+}
+
 /// Refuses a text that would be far larger or deeper as a tree, before any tree is built.
 class Bounds final : public YAML::EventHandler {
  public:
@@ -88,13 +92,21 @@ class Bounds final : public YAML::EventHandler {
   int last_start_ = -1;
 };
 
-/// YAML forbids tabs in indentation, and the parser's own words for that do not say so.
-std::optional<std::size_t> line_indented_by_tab(const std::string& text) {
+/// The line and cause of a fault that editors and web pages bring in, and that the parser's own words do not name.
+std::optional<std::pair<std::size_t, const char*>> hidden_fault(const std::string& text) {
   const auto lines = split(text, '\n');
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const auto content = trim(lines[i]);
     if (content.empty() || content.starts_with('#')) continue;
-    if (lines[i].find('\t') < static_cast<std::size_t>(content.data() - lines[i].data())) return i + 1;
+    if (lines[i].find('\t') < static_cast<std::size_t>(content.data() - lines[i].data())) {
+      return {{i + 1, "indented with a tab. YAML needs spaces."}};
+    }
+    if (content.starts_with("```")) return {{i + 1, "this is a Markdown fence. Remove it."}};
+    if (content.find("\u00a0") != std::string_view::npos)
+      return {{i + 1, "it has a no-break space. Type a plain one."}};
+    if (content.find('\r') != std::string_view::npos && content.find('\0') == std::string_view::npos) {
+      return {{i + 1, "lines end in a lone CR. Save the file with LF or CRLF."}};
+    }
   }
   return std::nullopt;
 }
@@ -108,7 +120,7 @@ Yaml::Yaml(const YAML::Node& node, std::string file, std::string key)
       line_(std::max(node.Mark().line, 0) + 1) {}
 
 Yaml Yaml::parse(const std::string& text, const std::string& file) {
-  if (std::ssize(text) > largest) throw Error(Code::limit, "{} is larger than {}.", file, format_bytes(largest));
+  check_size(text, file, largest);
   try {
     Bounds::check(text);
     auto documents = YAML::LoadAll(text);
@@ -116,26 +128,26 @@ Yaml Yaml::parse(const std::string& text, const std::string& file) {
     if (documents.size() > 1) Yaml(documents[1], file, "").fail("a second document starts here. Remove the '---'.");
     return {documents.empty() ? YAML::Node() : documents[0], file, ""};
   } catch (const YAML::Exception& exception) {
-    if (const auto line = line_indented_by_tab(text)) {
-      throw Error(Code::invalid, "{}, line {}: indented with a tab. YAML needs spaces.", file, *line);
-    }
+    if (const auto fault = hidden_fault(text))
+      throw Error(Code::invalid, "{}, line {}: {}", file, fault->first, fault->second);
     const bool colon = exception.msg == YAML::ErrorMsg::MAP_VALUE;
     throw Error(Code::invalid, "{}, line {}: not valid YAML: {}.{}", file, exception.mark.line + 1, exception.msg,
                 colon ? " Check the indentation, and quote a value that holds ': '." : "");
   }
 }
 
-Yaml Yaml::load(const std::string& path) {
+Yaml Yaml::load(const std::string& path, std::int64_t limit) {
   const File file(path, O_RDONLY);
   std::string text;
   // It may be a pipe, and one with no end.
-  for (std::string piece(64 * kib, '\0'); std::ssize(text) <= largest;) {
+  for (std::string piece(64 * kib, '\0'); std::ssize(text) <= limit;) {
     const auto count = ::read(file.fd(), piece.data(), piece.size());
     if (count < 0 && errno == EISDIR) throw Error(Code::invalid, "{} is a folder. Name the YAML file.", path);
     if (count < 0) throw_errno("cannot read {}", path);
     if (count == 0) break;
     text.append(piece, 0, count);
   }
+  check_size(text, path, limit);
   return parse(text, path);
 }
 

@@ -1,6 +1,7 @@
 // Strict reading of the YAML files that users write. Every error names the file, the line and the key.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,7 +21,7 @@ class Yaml {
  public:
   /// `file` names the text in errors.
   static Yaml parse(const std::string& text, const std::string& file);
-  static Yaml load(const std::string& path);
+  static Yaml load(const std::string& path, std::int64_t limit);
 
   /// Requires a mapping, or nothing at all, whose keys are among `known` and do not repeat.
   void expect_keys(const std::vector<std::string>& known) const;

@@ -14,6 +14,9 @@
 namespace heddle::client {
 namespace {
 
+/// The parser may take 250 times as much memory.
+constexpr std::int64_t largest_file = 512 * kib;
+
 struct SubmitCommand {
   SubmitOptions submit;
   std::string file;
@@ -78,11 +81,11 @@ void add_services(wire::ServicePlan plan, const Submission& submission, wire::Su
   sent.master.use_node_binary = true;
   sent.master.command = {services::master_command};
   sent.master_size = rpc::to_wire(builtin_master_size);
-  shipment.add_content(services::plan_file, rpc::encode(plan));
+  sent.master.files = {shipment.add_content(services::plan_file, rpc::encode(plan))};
 }
 
 int submit(SubmitCommand command) {
-  auto app = AppFile::parse(Yaml::load(command.file), absolute_path(command.file), command.arguments);
+  auto app = AppFile::parse(Yaml::load(command.file, largest_file), absolute_path(command.file), command.arguments);
   if (command.external) {
     if (app.plan)
       throw Error(Code::invalid, "--external is for a master of your own, and these are declared services.");
@@ -94,7 +97,7 @@ int submit(SubmitCommand command) {
   Submission submission(command.submit);
   (app.plan ? app.plan->followed : app.submission.master.followed) = !command.submit.detach;
   if (app.plan) add_services(*app.plan, submission, app.submission, shipment);
-  app.submission.master.files = shipment.files();
+  if (!app.plan && !command.external) app.submission.master.files = shipment.files();
   submission.submit(std::move(app.submission), shipment);
   return submission.attached() ? follow(submission, command.submit, shown_output(app)) : exit_success;
 }

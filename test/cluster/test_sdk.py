@@ -1,4 +1,4 @@
-"""The C++ SDK: the manual's master built against an installed Heddle, masters outside the cluster, and lost messages."""
+"""The C++ SDK: the manual's master on an installed Heddle, masters outside the cluster, and lost messages."""
 
 import os
 import re

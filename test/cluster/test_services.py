@@ -32,6 +32,10 @@ def await_ready(heddle, service, count):
     return wait_until(listed, f"{service} has {count} ready instances")[0]
 
 
+def await_node_without_master(cluster):
+    return min({each["node"] for each in await_ready(cluster, "web", 3)} - {cluster.status()["master_node"]})
+
+
 def await_lines(path, count):
     wait_until(lambda: Path(path).exists() and Path(path).read_text().count("\n") >= count, f"{path} has {count} lines")
     return Path(path).read_text().splitlines()
@@ -163,14 +167,15 @@ def test_scale_starts_and_stops_instances_while_the_rest_run_on(anywhere):
     assert "has ended" in anywhere("app", "scale", application, "worker", 1, code=USAGE).err
 
 
-def test_a_new_master_keeps_the_size_and_does_not_repeat_what_has_finished(cluster):
+@pytest.mark.parametrize("lost", ["master", "resourcemanager"])
+def test_a_new_master_keeps_the_size_and_does_not_repeat_what_has_finished(cluster, lost):
     path = app(init={"command": "echo >> init", "ready": "finished"}, worker={"command": IDLE, "after": "init"})
     application = cluster.detach("submit", path)
     await_ready(cluster, "worker", 1)
     cluster("app", "scale", application, "worker", 3)
-    os.kill(cluster.status()["master_pid"], signal.SIGKILL)
-    second = lambda: [each.get("container", "").split("_")[3:4] for each in await_ready(cluster, "worker", 3)]  # noqa: E731
-    wait_until(lambda: second() == [["02"]] * 3, "the second master has three workers")
+    kill(cluster.status()["master_pid"] if lost == "master" else cluster.daemons()[lost])
+    cluster.up()
+    wait_until(lambda: all("_02_" in each["container"] for each in await_ready(cluster, "worker", 3)), "it has three")
     assert Path("init").read_text() == "\n"
     cluster("app", "kill", application)
 
@@ -179,19 +184,38 @@ def test_instances_move_off_a_draining_node(cluster):
     application = cluster.detach(
         "submit", app(web={"command": IDLE, "instances": 3, "max_restarts": 0, "resources": {"cpus": 0.5}})
     )
-    node = next(
-        each["node"] for each in await_ready(cluster, "web", 3) if each["node"] != cluster.status()["master_node"]
-    )
+    node = await_node_without_master(cluster)
     cluster("node", "drain", node)
     wait_until(lambda: node not in [each["node"] for each in await_ready(cluster, "web", 3)], "they have moved")
     assert cluster.status()["attempt"] == 1
     cluster("app", "kill", application)
 
 
+def test_an_instance_that_is_lost_with_its_node_starts_elsewhere_at_no_cost(cluster):
+    path = app(web={"command": IDLE, "instances": 3, "max_restarts": 0, "resources": {"cpus": 0.5}})
+    application = cluster.detach("submit", path)
+    node = await_node_without_master(cluster)
+    os.kill(cluster.daemons()[node], signal.SIGTERM)
+    wait_until(lambda: node not in [each["node"] for each in await_ready(cluster, "web", 3)], "they have moved")
+    assert cluster.status()["attempt"] == 1
+    cluster("app", "kill", application)
+
+
+def test_services_run_as_their_submitter(start_shared_cluster):
+    _, owner, _ = start_shared_cluster("--nodes", 2, "--cpus", 1, "--memory", "1G")
+    services = {
+        "db": {"command": IDLE},
+        "job": {"command": "id -un; cat $HEDDLE_SERVICES_DIR/db", "after": "db", "main": True},
+    }
+    name, address = owner("submit", owner.write("app.yaml", json.dumps({"services": services}))).out.split()
+    assert (name, address.split(":")[0]) == (owner.name, "127.0.0.1")
+
+
 def test_a_stop_lets_a_shells_child_clean_up(heddle):
     write(
         "server.sh",
-        "trap 'for i in $(seq 100); do /bin/true; done; echo saved > saved; exit' TERM; touch up; sleep infinity & wait",
+        "trap 'for i in $(seq 100); do /bin/true; done; echo saved > saved; exit' TERM\n"
+        "touch up; sleep infinity & wait",
     )
     path = app(
         db={"command": "sh server.sh; true", "ready": {"command": "test -e up"}},

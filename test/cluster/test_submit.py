@@ -25,6 +25,11 @@ def test_a_master_runs_containers_and_its_output_is_shown(anywhere):
     assert status["report"] == {"status": "stored 3"}
 
 
+def test_what_a_master_prints_after_it_has_finished_is_shown(anywhere):
+    command = f"{MASTERS} plain 1 true > /dev/null; for i in $(seq 50); do /bin/true; done; echo result"
+    assert anywhere("submit", app("sh", "-c", command)).out == "result\n"
+
+
 def test_files_are_found_beside_the_yaml_file_and_reach_the_master_and_its_containers(anywhere, tmp_path):
     write("project/data/words", "pear\n")
     with tarfile.open("project/env.tgz", "w:gz") as archive:
@@ -141,6 +146,9 @@ BAD_FILES = {
     "NUL": ('master:\n  command: "a\\0b"\n', 2, "NUL"),
     "colon": ("master:\n  command: echo a: b\n", 2, "quote a value"),
     "tab": ("master:\n\tcommand: x\n", 2, "indented with a tab"),
+    "fence": ("```yaml\nmaster: {command: x}\n```\n", 1, "Markdown fence"),
+    "no-break space": ("name: x\nmaster:\u00a0\n  command: x\n", 2, "no-break space"),
+    "lone CR": ("name: x\rmaster:\r  command: x\r", 1, "lone CR"),
     "no unit": ("master:\n  command: x\n  resources:\n    memory: 512\n", 4, "master.resources.memory"),
     "cpu": ("master:\n  command: x\n  resources:\n    cpu: 1\n", 4, "Did you mean 'cpus'?"),
     "variable twice": ("master: {command: x}\nenv:\n  A: 1\n  A: 2\n", 4, "'A' is given twice"),
@@ -165,9 +173,10 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(heddle, case):
 
 
 def test_a_file_with_no_end_is_refused(heddle):
-    assert "larger than 4 MiB" in heddle("submit", "/dev/zero", code=OVER_LIMIT).err
+    assert "larger than 512 KiB" in heddle("submit", "/dev/zero", code=OVER_LIMIT).err
 
 
 def test_a_file_from_windows_with_merged_keys_gives_the_clean_result(heddle):
-    text = "\ufeffAttempts: 1\nenv: &all {A: a, B: b}\n\nMASTER:\n  env: {<<: *all, B: c}\n  command: |\n    echo $A\n    echo $B\n"
+    text = "\ufeffAttempts: 1\nenv: &all {A: a, B: b}\n\n"
+    text += "MASTER:\n  env: {<<: *all, B: c}\n  command: |\n    echo $A\n    echo $B\n"
     assert heddle("submit", write("app.yaml", text.replace("\n", "\r\n")), code=FAILED).out == "a\nc\n"
