@@ -62,6 +62,7 @@ int follow(Submission& submission, const SubmitOptions& options, OutputOptions s
     if (is_result) code = exit_code_of(error.code());
   }
   say("{}", summary(info, options.quiet));
+  if (shows_master && info.message.starts_with("its master ran out of memory")) say("Raise master.resources.memory.\n");
   const bool succeeded = info.state == wire::ApplicationState::SUCCEEDED;
   if (succeeded && !options.quiet && !info.message.empty()) say("{}\n", printable(info.message, true));
   return succeeded ? code : submission.interrupted_code().value_or(exit_job_failed);

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import tarfile
 
 import pytest
@@ -106,6 +107,13 @@ def test_a_masters_last_words_are_shown_once_and_kept(heddle):
     assert result.err.count("no licence") == 1
     assert "its master exited with code 3" in result.err
     assert heddle.status()["message"].endswith("no licence")
+
+
+def test_a_master_that_outgrows_its_memory_is_told_the_key_to_raise(heddle):
+    hungry = [sys.executable, "-c", "import time; x = b'x' * 2**28; time.sleep(99)"]
+    result = heddle("submit", app(master={"command": hungry, "resources": {"memory": "32M"}}), code=FAILED)
+    assert "its limit is 32 MiB" in result.err
+    assert "Raise master.resources.memory" in result.err
 
 
 def test_a_master_that_cannot_run_is_not_tried_again(heddle):

@@ -24,7 +24,3 @@ file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/*/*.cpp)
 add_library(heddle_examples OBJECT ${examples})
 target_link_libraries(heddle_examples PRIVATE heddle_sdk)
 target_compile_options(heddle_examples PRIVATE -O0)
-
-# test_sdk.py builds this against an installed Heddle. Here it only gives clang-tidy its flags.
-add_library(heddle_example_sweep OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/sweep/sweep.cpp)
-target_link_libraries(heddle_example_sweep PRIVATE heddle_sdk)
