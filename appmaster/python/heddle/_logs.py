@@ -14,6 +14,8 @@ from ._error import Error, log
 
 #: Seconds between one node's reply and the next call: for a trickle to gather, and after a failure.
 _GATHERING_PAUSE, _RETRY_PAUSE = 0.02, 0.5
+#: Milliseconds, and few, because a call that is given up counts against its user until its node answers.
+_NODE_WAIT = 5000
 
 
 @dataclass(frozen=True)
@@ -128,5 +130,5 @@ class _Follower:
 
     def _read(self, node: str) -> None:
         if not self._ended:
-            request = wire.FollowLogsRequest(self._application, cursor=self.cursors[node], wait_millis=POLL * 1000)
+            request = wire.FollowLogsRequest(self._application, cursor=self.cursors[node], wait_millis=_NODE_WAIT)
             self._channel.call(wire.follow_logs, request, lambda r: self._replies.append((node, r)), POLL + TIMEOUT)
