@@ -30,6 +30,7 @@ struct Options {
     std::string authority_file;
   };
   std::optional<Tcp> tcp;
+  std::string config_file;  ///< Where `config` came from, or would have.
 };
 
 class Shell;

@@ -92,6 +92,14 @@ void Shell::serve_queues() {
     const auto id = find(call.caller, call.request.application_id);
     answer(call.reply, [&] { return core_.explain(id, now()); });
   });
+  server_.on(methods::read_configuration, {Role::user}, [this](auto& call) {
+    require_admin(call.caller, "read or reload its configuration");
+    wire::ReloadRequest own;
+    own.file = options_.config_file;
+    own.is_cluster_file = true;
+    if (path_exists(own.file)) own.text = read_file(own.file);
+    call.reply(own);
+  });
   on_event(methods::reload_queues, Role::user, [this](auto& call) {
     core_.reload(call.request, account_of(call.caller));
     groups_.clear();

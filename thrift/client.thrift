@@ -265,6 +265,9 @@ service ClientProtocol {
   /** Changes nothing. */
   QueueList list_queues(1: types.Empty request) throws (1: types.Error error)
 
+  /** For admins. The ResourceManager's own file as it is now, ready for reload_queues. Changes nothing. */
+  ReloadRequest read_configuration(1: types.Empty request) throws (1: types.Error error)
+
   /** Returns once the new queues are in force and stored. A refusal leaves the old. A repeated call does the same. */
   QueueList reload_queues(1: ReloadRequest request) throws (1: types.Error error)
 

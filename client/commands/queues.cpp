@@ -7,7 +7,6 @@
 #include <csignal>
 
 #include "client/cli.h"
-#include "client/cluster_directory.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
 #include "common/machine.h"
@@ -241,14 +240,18 @@ int show_queue(const QueueCommand& command) {
 
 int reload_queues(const QueueCommand& command) {
   const auto cluster = connect(command);
-  const auto own_file = ClusterDirectory::open(command.cluster).config_file();
-  if (command.file.empty() && !path_exists(own_file)) {
-    throw Error(Code::not_found, "there is no {}. Write it, or name a file: heddle queue reload FILE", own_file);
+  auto request = cluster->call(methods::read_configuration, {}).response;
+  if (command.file.empty() && request.text.empty()) {
+    throw Error(Code::not_found, "there is nothing in {}. Write it, or name a file: heddle queue reload FILE",
+                request.file);
   }
-  wire::ReloadRequest request;
-  request.file = command.file.empty() ? own_file : command.file;
-  request.text = read_file(request.file);
-  request.is_cluster_file = absolute_path(request.file) == own_file;
+  if (!command.file.empty()) {
+    auto text = read_file(command.file);
+    // On another host, a file of that name is not the ResourceManager's.
+    request.is_cluster_file = absolute_path(command.file) == request.file && text == request.text;
+    request.file = command.file;
+    request.text = std::move(text);
+  }
   try {
     if (request.text.empty()) {
       throw Error(Code::invalid, "{} is empty. For a single queue, write: queues: [{{name: default}}]", request.file);
@@ -365,7 +368,7 @@ void add_queue_commands(Cli& cli) {
   add(queue, "show", "Show one queue, its settings and its users", "heddle queue show etl", show_queue)
       .word("queue", state.queue, "Its name");
   add(queue, "reload", "Apply new queues to the running cluster", "heddle queue reload queues.yaml", reload_queues)
-      .word("file", state.file, "Default: config.yaml in the cluster's folder", false);
+      .word("file", state.file, "Default: the ResourceManager's config.yaml", false);
   add(cli.root(), "top", "Watch the queues and applications", "heddle top --interval 2s", show_top)
       .parsed("--interval", state.interval, parse_duration, "TIME", "Between updates (default: 1s)")
       .flag("--once", state.once, "Print one screen, as it does when not on a terminal");

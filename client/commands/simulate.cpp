@@ -1,5 +1,4 @@
 #include "client/cli.h"
-#include "client/cluster_directory.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
 #include "common/text.h"
@@ -55,8 +54,9 @@ int simulate(const SimulateCommand& command) {
   configs.reserve(command.configs.size() + 1);
   for (const auto& file : command.configs) configs.emplace_back(file, Config::parse(read_file(file), file));
   if (configs.empty() && command.history && !command.cluster.empty()) {
-    const auto directory = ClusterDirectory::open(command.cluster);
-    configs.emplace_back(base_name(directory.config_file()), directory.config());
+    const auto own =
+        Cluster::in_directory(command.cluster)->call(wire::client_protocol::read_configuration, {}).response;
+    configs.emplace_back(base_name(own.file), Config::parse(own.text, own.file));
   }
   if (configs.empty()) configs.emplace_back("one queue", Config());
   const auto nodes = nodes_for(command, configs.front().second);

@@ -69,9 +69,9 @@ def install(options: argparse.Namespace) -> None:
 
 def isolate(scratch: Path) -> None:
     """Keeps the user's cluster, history and settings out of every contender's way."""
-    for name in ("HEDDLE_CLUSTER", "HEDDLE_TOKEN", "PYTHONUNBUFFERED"):
+    for name in ("HEDDLE_TOKEN", "PYTHONUNBUFFERED"):
         os.environ.pop(name, None)
-    os.environ.update(LC_ALL="C", XDG_STATE_HOME=str(scratch / "state"))
+    os.environ.update(LC_ALL="C", HEDDLE_CLUSTER="embedded", XDG_STATE_HOME=str(scratch / "state"))
 
 
 def measure(row: Row, bench: Bench) -> Result:

@@ -81,12 +81,12 @@ class Lab:
         return (
             TenantsJob("embedded", self.on_laptop, (*words, "--cluster", "embedded")),
             TenantsJob("from the manager's host", self.on_head, (*words, "--cluster", "/var/lib/heddle")),
-            TenantsJob("from a laptop", self.on_laptop, words),
+            TenantsJob("from a laptop", self.on_laptop, (*words, "--cluster", f"{SHARED}/home/heddle/login")),
         )
 
 
 def _ask(host: Host, *words: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([*host.enter, HEDDLE, *words], capture_output=True, text=True, check=True)
+    return subprocess.run([*host.enter, HEDDLE, "--cluster", "/var/lib/heddle", *words], capture_output=True, text=True, check=True)
 
 
 @contextmanager

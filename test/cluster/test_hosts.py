@@ -174,6 +174,8 @@ def test_users_of_the_managers_host_need_no_token_and_others_are_told_how_to_get
     assert "security.allow_root" in head("run", "--", "true", code=DENIED).err
     admin = {"HEDDLE_TOKEN": head.host.path(f"{FOLDER}/admin.token").read_text()}
     node("node", "drain", "n2", env=admin)
+    write(head.host.path(f"{FOLDER}/config.yaml"), "queues: [{name: etl}]")
+    assert "etl" in node("queue", "reload", env=admin).out
     for each in (head, node):
         files = each.host.sh(f"find {FOLDER} -type f").split()
         test = f"setpriv --reuid={alice.uid} --regid={alice.gid} --clear-groups test -r"
