@@ -54,7 +54,7 @@ void StagingIndex::claim(const ApplicationId& id, const std::string& owner, cons
   if (more_bytes > 0 && user.held_bytes + more_bytes > limits_.user_bytes) {
     throw Error(Code::limit,
                 "the files to ship take {}, your unfinished applications hold {}, and a user may stage {}. Wait for "
-                "one to end, or have limits.staged_bytes raised.",
+                "one to end (a submission that was cut off ends after 10 minutes), or have limits.staged_bytes raised.",
                 format_bytes(more_bytes), format_bytes(user.held_bytes), format_bytes(limits_.user_bytes));
   }
   if (more_files > 0 && user.held_files + more_files > limits_.user_files) {

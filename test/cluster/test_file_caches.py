@@ -1,21 +1,25 @@
 """Shipped files are uploaded once, unpacked once, kept within limits, and shared with no other user."""
 
+import ctypes
 import hashlib
 import io
 import os
 import random
+import select
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
 import tarfile
+import venv
 from pathlib import Path
 
 import pytest
 from harness import CHECKOUT, INTERRUPTED, ONE_MAP_A_FILE, OVER_LIMIT, PATIENCE, lines, script, wait_until, write
 
 MIB = 2**20
+IN_OPEN = 0x20
 #: Tells one copy of a file from any other, even one that was given the same inode.
 IDENTITY = "stat -L -c %i/%z"
 
@@ -118,6 +122,13 @@ def test_a_python_environment_runs_from_its_archive_and_is_unpacked_once(anywher
     first = with_archive(anywhere, "env.tar", command)
     assert first[:5] == ["[42, true]", version, "755 2", "600 1", "1"]
     assert with_archive(anywhere, "env.tar", command) == first
+
+
+def test_a_virtual_environment_is_shipped_as_it_is(anywhere):
+    venv.create("env", symlinks=True)
+    write(f"env/lib/python{sysconfig.get_python_version()}/site-packages/fitted.py", "print(__file__)\n")
+    found = run(anywhere, "env/bin/python fit.py", "env", write("fit.py", "import fitted\n"))
+    assert found.endswith("/fitted.py\n") and not found.startswith(os.getcwd())
 
 
 def test_modes_are_kept_whatever_the_umask_but_never_setuid(anywhere):
@@ -250,8 +261,11 @@ def test_an_interrupt_ends_the_wait_for_another_commands_copy(heddle, tmp_path):
     holding = ["flock", seal, "sh", "-c", "echo; read _"]
     with subprocess.Popen(holding, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as maker:
         maker.stdout.readline()
+        watch = ctypes.CDLL(None).inotify_init()
+        assert ctypes.CDLL(None).inotify_add_watch(watch, bytes(seal), IN_OPEN) >= 0
         job = heddle.start("run", "--file", "folder", "--", "true")
-        wait_until(lambda: len(os.listdir(f"/proc/{job.pid}/task")) >= 4, "it has looked into the cache")
+        assert select.select([watch], [], [], PATIENCE)[0], "it never looked into the cache"
+        os.close(watch)
         job.send_signal(signal.SIGINT)
         job.finish(INTERRUPTED)
 
