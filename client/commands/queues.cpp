@@ -9,6 +9,7 @@
 #include "client/cli.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
+#include "common/config.h"
 #include "common/machine.h"
 #include "common/text.h"
 #include "common/units.h"

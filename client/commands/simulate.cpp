@@ -1,6 +1,7 @@
 #include "client/cli.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
+#include "common/config.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "resourcemanager/simulator/report.h"
