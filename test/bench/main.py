@@ -59,7 +59,7 @@ def install(options: argparse.Namespace) -> None:
 
     if not options.heddle:
         call(ROOT / "deploy" / "build")
-    call(HERE / "install-packages", "dict-gcide", "ripgrep")
+    call(HERE / "install-packages", "dict-gcide", "ripgrep", "iproute2")
     if options.all_peers:
         call(HERE / "install-packages", "default-jre-headless", "maven", "curl", "iproute2", "procps")
         call(*peer_hadoop.SCRIPT, "install")

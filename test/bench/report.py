@@ -62,6 +62,7 @@ def list_versions(bench: Bench) -> list[str]:
     versions = [bench.ask("--version"), f"Python {platform.python_version()}"]
     if bench.with_peers:
         versions += [f"DuckDB {version('duckdb')}", f"Polars {version('polars')}", _version("sort"), _version("rg")]
+        versions.append(f"HyperQueue {version('hyperqueue')}")
     if bench.with_all_peers:
         versions += [f"Hadoop {peer_hadoop.VERSION}", f"Spark {version('pyspark')}", _version("java")]
     return versions
