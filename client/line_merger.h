@@ -14,9 +14,9 @@ namespace heddle::client {
 class LineMerger {
  public:
   struct Options {
-    bool prefix = false;                 ///< "[task] " before each line.
-    bool one_destination = false;        ///< What goes to the two streams ends up together.
-    std::size_t most_held = 64 * mib;  ///< Past this, the longest unfinished line goes out as it is.
+    bool prefix = false;               ///< "[task] " before each line.
+    bool one_destination = false;      ///< What goes to the two streams ends up together.
+    std::size_t most_held = 16 * mib;  ///< Past this, the longest unfinished line goes out as it is.
   };
   using Write = std::function<void(wire::LogStream::type, std::string_view)>;
 
@@ -43,7 +43,9 @@ class LineMerger {
   void write(Source& source, std::string_view text);
   void write_held(Source& source);
   void end_line(Source& source);
-  const Source*& open_line(const Source& source) { return open_lines_.at(options_.one_destination ? 0 : source.stream != 0); }
+  const Source*& open_line(const Source& source) {
+    return open_lines_.at(options_.one_destination ? 0 : source.stream != 0);
+  }
 
   Options options_;
   Write write_;

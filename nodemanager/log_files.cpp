@@ -82,8 +82,10 @@ class Scan {
     std::erase_if(wanted, [&](const ContainerLog& container) { return !selection_.allows(container); });
     if (const auto folder = LogFolder::open(path)) {
       response.more = !visit_ended(*folder, !running);
+      auto rest = full_;
+      rest.bytes = static_cast<std::int64_t>(rpc::max_attachment_size - result_.bytes.size());
       for (const auto& container : wanted)
-        response.more |= !visit(*folder, container, full_.share(2 * std::ssize(wanted)));
+        response.more |= !visit(*folder, container, rest.share(2 * std::ssize(wanted)));
     }
     response.idle = !response.more && std::ranges::count(wanted, State::RUNNING, &ContainerLog::state) == 0;
     if (removed_ > 0) {
