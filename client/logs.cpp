@@ -69,9 +69,12 @@ class Screen {
 
 /// Takes from the front of `log` as much as has `room` bytes outside its gaps.
 wire::LogFile take_range(wire::LogFile& log, std::int64_t& room) {
-  auto range = log;
+  wire::LogFile range;
+  range.container_id = log.container_id;
+  range.stream = log.stream;
+  range.offset = log.offset;
   const auto log_end = log.offset + log.size;
-  for (const auto& gap : std::exchange(range.gaps, {})) {
+  for (const auto& gap : log.gaps) {
     if (gap.offset < log.offset || gap.offset - log.offset > room) continue;
     room -= gap.offset - log.offset;
     log.offset = gap.offset + gap.size;

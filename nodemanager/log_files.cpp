@@ -255,17 +255,21 @@ LogFiles::Pieces LogFiles::read(const wire::ReadLogRangesRequest& request) const
   const auto logs = LogFolder::open(folder(ApplicationId::parse(request.application_id)));
   if (!logs) throw Error(Code::not_found, "{} has no logs of {}", node_, request.application_id);
   Pieces result;
-  std::map<std::string, SegmentReader> open;
+  std::map<std::pair<std::string_view, int>, SegmentReader> open;
   for (const auto& range : request.ranges) {
     if (range.offset < 0 || range.size < 0 || range.size > no_offset - range.offset) {
       throw Error(Code::invalid, "a log has no range of {} bytes at {}.", range.size, range.offset);
     }
     constexpr std::size_t max_open = 64;
     if (open.size() == max_open) open.clear();
-    const auto name = ContainerLog{ContainerId::parse(range.container_id)}.file(range.stream);
+    auto stream = open.find({range.container_id, range.stream});
+    if (stream == open.end()) {
+      const auto name = ContainerLog{ContainerId::parse(range.container_id)}.file(range.stream);
+      stream = open.try_emplace({range.container_id, range.stream}, *logs, name).first;
+    }
     auto& piece = result.response.pieces.emplace_back(range);
     piece.gaps.clear();
-    fill(piece, open.try_emplace(name, *logs, name).first->second, range.offset + range.size,
+    fill(piece, stream->second, range.offset + range.size,
          static_cast<std::int64_t>(rpc::max_attachment_size - result.bytes.size()), &result.bytes);
     if (piece.size < range.size) throw Error(too_much);
   }

@@ -239,7 +239,7 @@ def test_a_flood_of_one_line_and_bad_counters_stays_bounded_and_stops_no_other_j
 
 
 def is_waiting_to_write(pid):
-    return "pipe_w" in Path(f"/proc/{pid}/wchan").read_text()
+    return "(cat) S" in Path(f"/proc/{pid}/stat").read_text()
 
 
 def test_an_attached_command_waits_for_a_paused_reader_and_loses_nothing(limited, gate):
@@ -291,7 +291,7 @@ def test_a_paused_reader_does_not_keep_a_command_from_being_stopped(heddle):
     command.finish(None)
 
 
-def test_a_job_outwaits_a_client_that_has_gone_but_not_one_that_is_paused(start_cluster, gate):
+def test_a_job_waits_for_a_paused_reader_but_not_for_a_client_that_has_gone(start_cluster, gate):
     config = write("logs.yaml", "logs: {container_size: 256K}\n")
     cluster = start_cluster("--nodes", 1, "--cpus", 3, "--config", config)
     count = 1_000_000
