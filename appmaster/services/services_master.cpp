@@ -99,8 +99,8 @@ class ServicesMaster final : public sdk::Master, private Driver {
     if (recorded_ >= max_scalings) throw Error(Code::limit, "its journal is full. Submit the application again.");
     const std::string service(name->get_string());
     const int before = core_->scale(service, size->get_int64());
-    const auto line =
-        fmt::format("{} goes from {} to {}.", service, before, format_count(size->get_int64(), "instance"));
+    auto line = fmt::format("{} goes from {} to {}.", service, before, format_count(size->get_int64(), "instance"));
+    if (const auto shortage = shortage_of(*core_, limit()); !shortage.empty()) line += "\nSome will wait. " + shortage;
     when_stored([answer, line] { answer(line); });
     advance_.request();
   }

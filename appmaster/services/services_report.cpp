@@ -41,20 +41,26 @@ std::string remark_on(const ServicesCore& core, const Service& service, const In
 
 std::string status_of(const ServicesCore& core, const Resources& limit) {
   std::vector<std::string> counts;
-  Resources wanted;
   for (const auto& service : core.services()) {
     auto& text = counts.emplace_back(fmt::format("{} {}/{}", service.spec.name, service.available(), service.size));
     if (const int count = service.count(State::backing_off); count > 0) text += fmt::format(" ({} restarting)", count);
+  }
+  const auto shortage = shortage_of(core, limit);
+  return fmt::format("Ready: {}{}{}", join(counts, ", "), shortage.empty() ? "" : ". ", shortage);
+}
+
+}  // namespace
+
+std::string shortage_of(const ServicesCore& core, const Resources& limit) {
+  Resources wanted;
+  for (const auto& service : core.services()) {
     const int idle = core.awaited_by(service) != nullptr ? service.count(State::waiting) : 0;
     const auto size = rpc::from_wire(service.spec.size);
     for (int left = service.size - service.count(State::finished) - idle; left > 0; --left) wanted += size;
   }
-  auto status = "Ready: " + join(counts, ", ");
-  if (limit.memory == 0 || wanted.fits_in(limit)) return status;
-  return fmt::format("{}. They ask for {}, and there is room for at most {}", status, wanted.str(), limit.str());
+  if (limit.memory == 0 || wanted.fits_in(limit)) return "";
+  return fmt::format("They ask for {}, and there is room for at most {}.", wanted.str(), limit.str());
 }
-
-}  // namespace
 
 wire::Report report_of(const ServicesCore& core, const Resources& limit) {
   json::array table;

@@ -232,6 +232,8 @@ def test_status_says_when_the_services_cannot_all_fit(cluster):
     )
     wait_until(lambda: "pool 3/4. They ask for 4 cores" in cluster("app", "status").out, "it says so")
     assert instances(cluster, "pool")[3]["remark"] == "waits for room"
+    assert "Some will wait. They ask for 5 cores" in cluster("app", "scale", application, "pool", 5).err
+    assert "wait" not in cluster("app", "scale", application, "pool", 3).err
     cluster("app", "kill", application)
 
 
