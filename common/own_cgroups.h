@@ -17,6 +17,9 @@ struct OwnCgroups {
   struct Place {
     std::string mount;
     std::string folder;  ///< At or beneath `mount`. Empty if that hierarchy is not mounted here.
+
+    /// Whether the cgroup is that container's own. The counts of any other are others' too.
+    bool belongs_to(const std::string& container) const { return folder.find(container) != std::string::npos; }
   };
   /// Version 2, in which the three places are one. It is used unless version 1 holds one of their controllers.
   bool unified = false;

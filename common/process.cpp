@@ -16,6 +16,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "common/c_strings.h"
 #include "common/error.h"
 #include "common/event_loop.h"
 #include "common/files.h"
@@ -33,8 +34,8 @@ class Launcher {
  public:
   explicit Launcher(const Command& command) : command_(command), sources_(command.descriptors) {
     for (const auto& [name, value] : command.environment) variables_.push_back(fmt::format("{}={}", name, value));
-    arguments_ = pointers(command.arguments);
-    environment_ = pointers(variables_);
+    arguments_ = c_strings(command.arguments);
+    environment_ = c_strings(variables_);
   }
 
   pid_t launch() {
@@ -52,14 +53,6 @@ class Launcher {
   }
 
  private:
-  static std::vector<char*> pointers(const std::vector<std::string>& words) {
-    std::vector<char*> list;
-    list.reserve(words.size() + 1);
-    for (const auto& word : words) list.push_back(const_cast<char*>(word.c_str()));
-    list.push_back(nullptr);
-    return list;
-  }
-
   [[gnu::noinline, gnu::no_sanitize_address]] pid_t fork_and_exec() {
     const pid_t pid = ::vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn cannot set a parent-death signal
     if (pid != 0) return pid;

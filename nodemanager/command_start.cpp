@@ -8,6 +8,7 @@
 
 #include <csignal>
 
+#include "common/c_strings.h"
 #include "common/process.h"
 #include "thrift/codec.h"
 
@@ -49,14 +50,6 @@ void enter_folder(wire::LaunchSpec& spec) {
   spec.environment["PWD"] = spec.directory;
 }
 
-std::vector<char*> pointers(std::vector<std::string>& words) {
-  std::vector<char*> list;
-  list.reserve(words.size() + 1);
-  for (auto& word : words) list.push_back(word.data());
-  list.push_back(nullptr);
-  return list;
-}
-
 void set_environment(const Environment& environment) {
   struct Table {
     std::vector<std::string> variables;
@@ -64,13 +57,13 @@ void set_environment(const Environment& environment) {
   };
   static auto* const table = new Table;  // Exit handlers may still read it.
   for (const auto& [name, value] : environment) table->variables.push_back(fmt::format("{}={}", name, value));
-  table->pointers = pointers(table->variables);
+  table->pointers = c_strings(table->variables);
   environ = table->pointers.data();
 }
 
 [[noreturn]] void execute(const std::string& program, std::vector<std::string> arguments) {
   ::signal(SIGPIPE, SIG_DFL);
-  ::execvp(program.c_str(), pointers(arguments).data());
+  ::execvp(program.c_str(), c_strings(arguments).data());
   give_up(Step::execute);
 }
 

@@ -120,12 +120,11 @@ class Worker {
   /// Only the node can say whether it did, and which. It says so when this container ends.
   bool may_have_met_a_limit(ExitStatus status) const {
     if (!timed_out_ && status.shell_code() == ExitStatus{.signal = SIGKILL}.shell_code()) return true;
-    const auto is_ours = [&](const OwnCgroups::Place& place) {
-      return place.folder.find(container_) != std::string::npos;
-    };
     // A task may not miss a child that was killed for memory, and the node acts only a moment later.
-    if (is_ours(cgroups_.memory) && memory_kills_in(cgroups_.memory.folder, cgroups_.unified) > 0) return true;
-    return !status.success() && !timed_out_ && is_ours(cgroups_.pids) && refused_forks_in(cgroups_.pids.folder) > 0;
+    if (cgroups_.memory.belongs_to(container_) && memory_kills_in(cgroups_.memory.folder, cgroups_.unified) > 0)
+      return true;
+    return !status.success() && !timed_out_ && cgroups_.pids.belongs_to(container_) &&
+           refused_forks_in(cgroups_.pids.folder) > 0;
   }
 
   void on_ended(ExitStatus status) {

@@ -5,19 +5,12 @@
 #include "appmaster/sdk/ports.h"
 #include "appmaster/shell/program.h"
 #include "appmaster/shell/shell_master.h"
+#include "common/c_strings.h"
 #include "thrift/master_link.h"
 #include "wire/run.h"
 
 namespace heddle::shell {
 namespace {
-
-std::vector<char*> pointers(std::vector<std::string>& words) {
-  std::vector<char*> list;
-  list.reserve(words.size() + 1);
-  for (auto& word : words) list.push_back(word.data());
-  list.push_back(nullptr);
-  return list;
-}
 
 /// Returns only on failure, with a shell's exit code.
 int become(Command command) {
@@ -25,7 +18,7 @@ int become(Command command) {
   variables.reserve(command.environment.size());
   for (const auto& [name, value] : command.environment) variables.push_back(fmt::format("{}={}", name, value));
   std::signal(SIGPIPE, SIG_DFL);
-  ::execve(command.program.c_str(), pointers(command.arguments).data(), pointers(variables).data());
+  ::execve(command.program.c_str(), c_strings(command.arguments).data(), c_strings(variables).data());
   const int number = errno;
   fmt::print(stderr, "heddle: {}\n", system_error(number, fmt::format("could not run '{}'", command.program)).what());
   return number == ENOENT ? 127 : 126;

@@ -22,11 +22,6 @@ bool has_children() {
   return ::waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-/// Without one of the container's own, the task is in a cgroup whose counts are others' too.
-bool is_containers(const OwnCgroups::Place& place) {
-  return place.folder.find(environment_variable("HEDDLE_CONTAINER_ID")) != std::string::npos;
-}
-
 }  // namespace
 
 void TaskUsage::measure() {
@@ -48,9 +43,10 @@ void TaskUsage::conclude(wire::TaskResult& result) const {
     result.peak_memory_bytes = std::max<std::int64_t>(result.peak_memory_bytes, usage.ru_maxrss * kib);
   }
   if (result.outcome == wire::TaskOutcome::SUCCEEDED) return;
+  const auto container = environment_variable("HEDDLE_CONTAINER_ID");
   const auto own = OwnCgroups::find();
-  if (is_containers(own.memory) && memory_kills_in(own.memory.folder, own.unified) > 0) ::raise(SIGKILL);
-  if (is_containers(own.pids) && refused_forks_in(own.pids.folder) > 0) {
+  if (own.memory.belongs_to(container) && memory_kills_in(own.memory.folder, own.unified) > 0) ::raise(SIGKILL);
+  if (own.pids.belongs_to(container) && refused_forks_in(own.pids.folder) > 0) {
     const auto limit = to_number<std::int64_t>(trim(read_kernel_file(own.pids.folder + "/pids.max")));
     result.message += fmt::format(" (its container was refused {})", more_processes_than(limit.value_or(0)));
   }

@@ -164,7 +164,7 @@ def map_outputs(tmp_path):
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_map_whose_output_is_damaged_runs_again(anywhere, gate, tmp_path, damage):
     # The reducers that wait hold every core, so the others have yet to fetch.
-    embedded = "HEDDLE_CLUSTER" not in anywhere.environment
+    embedded = anywhere.environment["HEDDLE_CLUSTER"] == "embedded"
     job = start_count(anywhere, gate, "reducer", *(cores(3) if embedded else []))
     gate.await_arrivals(3)
     for path in map_outputs(tmp_path):
