@@ -319,6 +319,12 @@ void Core::master_ended(Application& application, const wire::ContainerExit& exi
   scheduler_.withdraw_asks(*application.scheduled);
   for (const auto& [id, container] : application.containers) stop_container(id, Reason::STOPPED);
   start_attempt(application);
+  application.attempt.displaced = exit.reason == Reason::PREEMPTED;
+}
+
+/// One that has not registered cannot hear of it, so it is waited for only if it has a predecessor's work to settle.
+Duration Core::kill_grace(const Application& application) {
+  return application.attempt.registered || !application.journal.empty() ? 5s : 500ms;
 }
 
 std::int64_t Core::allowed_attempts(const Application& application) const {

@@ -147,6 +147,7 @@ class Core {
   struct Attempt {
     std::optional<ContainerId> master;
     bool registered = false;
+    bool displaced = false;
     std::int64_t containers_granted = 0;
     std::int64_t newest_call = 0;
     Outbox<Event> events;
@@ -232,7 +233,7 @@ class Core {
   /// A process needs some memory to exist, so nodes allow every container this much.
   static constexpr std::int64_t least_memory = 16 * mib;
   /// How long a master has to act on a kill.
-  static constexpr Duration kill_grace = std::chrono::seconds(5);
+  static Duration kill_grace(const Application& application);
 
   static std::string journal_key(const ApplicationId& id, std::size_t index);
   // core_clients.cpp

@@ -132,7 +132,7 @@ void Core::kill(const ApplicationId& id, const Account& account, Now now) {
   if (!application.attempt.master || (application.is_external() && !application.attempt.registered))
     return decide(application, State::KILLED, "", now);
   tell(application, KillRequested());
-  application_deadlines_.set(id, now.steady + kill_grace);
+  application_deadlines_.set(id, now.steady + kill_grace(application));
   changed(application);
   save(application);
 }

@@ -144,7 +144,9 @@ wire::MasterRegistration Core::register_master(const ContainerId& master, Now no
   if (!std::exchange(application.attempt.registered, true) && !application.decided()) {
     application.state = State::RUNNING;
     if (info.started_at == 0) info.started_at = now.wall_millis;
-    if (!application.record.kill_requested) application_deadlines_.clear(application.id);
+    application_deadlines_.clear(application.id);
+    if (application.record.kill_requested)
+      application_deadlines_.set(application.id, now.steady + kill_grace(application));
     changed(application);
   }
   wire::MasterRegistration registration;
@@ -152,6 +154,7 @@ wire::MasterRegistration Core::register_master(const ContainerId& master, Now no
   registration.attempt = info.attempt;
   registration.last_attempt = application.record.failures + 1 >= allowed_attempts(application);
   registration.files = application.record.submission.files;
+  registration.displaced = application.attempt.displaced;
   registration.journal = application.journal;
   return registration;
 }

@@ -24,7 +24,8 @@ wire::NodeRegistration Core::register_node(const wire::NodeRegistrationRequest& 
   }
   if (live_node(name) != nullptr && nodes_.at(name).offer.nonce != request.nonce) lose_node(name, "it restarted", now);
   if (live_node(name) == nullptr) {
-    auto& scheduled = scheduler_.add_node({name, request.node.host, request.node.rack, capacity, request.labels, request.only_user});
+    auto& scheduled =
+        scheduler_.add_node({name, request.node.host, request.node.rack, capacity, request.labels, request.only_user});
     auto& node = nodes_[name] = {request, ++last_registration_, true, &scheduled, request.devices};
     node.key = rpc::node_key(secret_, name, node.registration);
     open_or_close(node);
@@ -48,7 +49,8 @@ void Core::sync_node(const std::string& name, const wire::SyncRequest& request, 
 
   if (request.problem != node.offer.problem) {
     node.offer.problem = request.problem;
-    effects_.notes.push_back(fmt::format("{} is {}", name, request.problem.empty() ? "healthy again" : "unhealthy: " + request.problem));
+    effects_.notes.push_back(
+        fmt::format("{} is {}", name, request.problem.empty() ? "healthy again" : "unhealthy: " + request.problem));
     open_or_close(node);
   }
 
@@ -81,7 +83,7 @@ void Core::container_started(const ContainerId& id, std::int32_t pid, Now now) {
   application.record.info.master_pid = pid;
   changed(application);
   if (application.record.kill_requested && !application.decided()) {
-    application_deadlines_.set(application.id, now.steady + kill_grace);
+    application_deadlines_.set(application.id, now.steady + kill_grace(application));
   } else if (!application.attempt.registered && !application.record.kill_requested) {
     application_deadlines_.set(application.id, now.steady + config_.applications.register_timeout);
   }
@@ -127,7 +129,9 @@ const wire::NodeAddress* Core::live_node(const std::string& name) const {
   return node != nodes_.end() && node->second.live ? &node->second.offer.node : nullptr;
 }
 
-std::string Core::token_for(const std::string& node) const { return rpc::make_token(nodes_.at(node).key, {rpc::Role::resourcemanager}); }
+std::string Core::token_for(const std::string& node) const {
+  return rpc::make_token(nodes_.at(node).key, {rpc::Role::resourcemanager});
+}
 
 const Core::Node* Core::current_node(const std::string& name, std::int64_t registration) const {
   return live_node(name) != nullptr && nodes_.at(name).registration == registration ? &nodes_.at(name) : nullptr;
@@ -142,11 +146,12 @@ wire::SyncResponse Core::commands_for(const std::string& name, std::int64_t regi
   const auto* node = current_node(name, registration);
   if (node == nullptr) throw unknown_registration(name);
   wire::SyncResponse reply;
-  const Overloaded add{[&](const Key& key) { reply.application_keys[key.application] = rpc::application_key(secret_, key.application); },
-[&](const wire::MasterLaunch& launch) { reply.launch.push_back(launch); },
-                       [&](const Stop& stop) { reply.stop.push_back(stop.container); },
-                       [&](const Finished& finished) { reply.finished.push_back(finished.application); },
-                       [&](const Forgotten& forgotten) { reply.forgotten.push_back(forgotten.application); }};
+  const Overloaded add{
+      [&](const Key& key) { reply.application_keys[key.application] = rpc::application_key(secret_, key.application); },
+      [&](const wire::MasterLaunch& launch) { reply.launch.push_back(launch); },
+      [&](const Stop& stop) { reply.stop.push_back(stop.container); },
+      [&](const Finished& finished) { reply.finished.push_back(finished.application); },
+      [&](const Forgotten& forgotten) { reply.forgotten.push_back(forgotten.application); }};
   reply.number = node->commands.deliver(max_commands_per_reply, [&](const Command& command) {
     std::visit(add, command);
     return reply.launch.size() < max_launches_per_reply;

@@ -13,6 +13,8 @@ struct MasterRegistration {
   4: list<types.StagedFile> files
   /** What this and earlier attempts recorded, in order. */
   5: list<binary> journal
+  /** A drain stopped the last master, and so its containers. As with preemption, that should cost no retry. */
+  6: bool displaced
 }
 
 /**

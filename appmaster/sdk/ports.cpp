@@ -10,6 +10,7 @@
 #include <random>
 
 #include "common/error.h"
+#include "thrift/transport.h"
 
 namespace heddle::sdk {
 namespace {
@@ -57,12 +58,11 @@ ReservedPort::ReservedPort() {
 
 std::string reachable_host(const wire::NodeAddress& node) {
   if (node.address.starts_with("unix:")) return "127.0.0.1";
-  const auto host = node.address.substr(0, node.address.rfind(':'));
-  return host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
+  return rpc::HostAndPort::parse(node.address).host;
 }
 
 std::string address_of(const std::string& host, int port) {
-  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
+  return rpc::HostAndPort{host, static_cast<std::uint16_t>(port)}.str();
 }
 
 bool accepts_connections(const std::string& host, int port) {

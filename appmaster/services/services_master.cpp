@@ -39,6 +39,9 @@ class ServicesMaster final : public sdk::Master, private Driver {
     journal.reserve(registration.journal.size());
     for (const auto& entry : registration.journal) journal.push_back(rpc::decode<wire::ServiceRecord>(entry));
     recorded_ = stored_ = std::ssize(journal);
+    // What a drain has cut off starts again, as if it never had.
+    if (registration.displaced)
+      std::erase_if(journal, [](const auto& record) { return record.event == wire::ServiceEvent::BEGAN; });
     advance_.request();
     core_.emplace(plan_, journal, static_cast<Driver&>(*this));
   }

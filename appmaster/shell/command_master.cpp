@@ -66,6 +66,7 @@ class CommandMaster final : public sdk::Master {
     if (registration.journal.empty()) return ask_for_members();
     // Only --retries says that the command is safe to repeat.
     retries_used_ = to_number<int>(registration.journal.back()).value_or(0);
+    if (registration.displaced) return conclude({Cause::Kind::preempted, "its master was stopped, to drain a node"});
     conclude({Cause::Kind::failed, fmt::format("{} was cut off by a restart", whole())},
              ", and is not run twice. Submit it again.");
   }

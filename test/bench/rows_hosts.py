@@ -86,7 +86,9 @@ class Lab:
 
 
 def _ask(host: Host, *words: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([*host.enter, HEDDLE, "--cluster", "/var/lib/heddle", *words], capture_output=True, text=True, check=True)
+    return subprocess.run(
+        [*host.enter, HEDDLE, "--cluster", "/var/lib/heddle", *words], capture_output=True, text=True, check=True
+    )
 
 
 @contextmanager

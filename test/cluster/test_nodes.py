@@ -116,16 +116,24 @@ def test_map_output_is_made_again_when_a_drain_runs_out_of_time(cluster, gate, t
     assert lines() == [b"a\t1", b"b\t1"]
 
 
-def test_a_master_that_a_drain_stops_loses_no_attempt(start_cluster, gate):
+@pytest.mark.parametrize("kind", ["job", "command", "array", "service"])
+def test_an_application_whose_master_a_drain_stops_loses_no_attempt(start_cluster, gate, kind):
     config = write("config.yaml", "applications: {attempts: 1}")
     cluster = start_cluster("--nodes", 2, "--cpus", 1, "--config", config)
-    write("in", "a\t1\n")
-    job = cluster.start_streaming("-mapper", script("map.sh", f"{gate.wait}; cat"))
+    task = script("task.sh", f"{gate.wait}; cat")
+    words = {
+        "job": ("streaming", "-input", write("in", "a\t1\n"), "-output", "out", "-mapper", task),
+        "command": ("run", "--", task),
+        "array": ("run", "--array", "1-1", "--", task),
+        "service": ("submit", write("app.yaml", f"services: {{task: {{command: {task}, main: true}}}}")),
+    }
+    running = cluster.start(*words[kind])
     gate.await_arrivals()
     cluster("node", "drain", cluster.status()["master_node"], "--timeout", "50ms")
+    gate.await_arrivals(2)
     gate.open()
-    job.finish()
-    assert lines() == [b"a\t1"]
+    running.finish()
+    assert cluster.status()["attempt"] == 2
 
 
 def test_a_removed_node_stops_and_its_token_is_refused_for_good(cluster):

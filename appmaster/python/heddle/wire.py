@@ -999,6 +999,8 @@ class MasterRegistration(s.Struct):
     """The files of the submission, for the master to hand to its containers."""
     journal: list[bytes] = field(default_factory=list)
     """What this and earlier attempts recorded, in order."""
+    displaced: bool = False
+    """A drain stopped the last master, and so its containers. As with preemption, that should cost no retry."""
 
     thrift_spec = s.fields(
         (1, "application_id", s.STRING),
@@ -1006,6 +1008,7 @@ class MasterRegistration(s.Struct):
         (3, "last_attempt", s.BOOL),
         (4, "files", s.list_of(s.struct(StagedFile))),
         (5, "journal", s.list_of(s.BINARY)),
+        (6, "displaced", s.BOOL),
     )
 
 
