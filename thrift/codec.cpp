@@ -24,7 +24,7 @@ class Decoder final : public Compact {
   explicit Decoder(std::string_view bytes)
       : Compact(std::make_shared<TMemoryBuffer>(reinterpret_cast<std::uint8_t*>(const_cast<char*>(bytes.data())),
                                                 static_cast<std::uint32_t>(bytes.size())),
-                static_cast<std::int32_t>(bytes.size()), 0),
+                static_cast<std::int32_t>(bytes.size()), static_cast<std::int32_t>(bytes.size())),
         items_left_(std::min(bytes.size(), free_items + bytes.size() / bytes_per_item)) {}
 
   std::size_t remaining() const { return trans_->available_read(); }
