@@ -4,7 +4,7 @@
 
 #include "client/display.h"
 #include "client/history.h"
-#include "client/log_source.h"
+#include "client/logs/source.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "mrruntime/job/commit.h"

@@ -6,8 +6,8 @@
 #include <optional>
 #include <thread>
 
-#include "client/embedded_cache.h"
 #include "client/history.h"
+#include "client/shipping/embedded_cache.h"
 #include "nodemanager/node_manager.h"
 #include "resourcemanager/resource_manager.h"
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "client/log_source.h"
+#include "client/logs/source.h"
 #include "common/process.h"
-#include "nodemanager/log_store.h"
+#include "nodemanager/logs/store.h"
 #include "resourcemanager/resource_manager.h"
 
 namespace heddle::client {

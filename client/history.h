@@ -1,7 +1,7 @@
 // What embedded runs leave behind, under $XDG_STATE_HOME/heddle:
 //
 //   applications/<id>/record     its ApplicationInfo, with the report
-//   applications/<id>/*          its containers' output: see nodemanager/log_folder.h
+//   applications/<id>/*          its containers' output: see nodemanager/logs/folder.h
 //   running/<id>                 a link to its cluster's folder, which is locked for as long as its command lives
 //   trimmed                      changed when the logs were last held to their limits
 #pragma once

@@ -11,8 +11,8 @@
 #include "client/submit_options.h"
 #include "common/text.h"
 #include "mrruntime/examples/catalog.h"
-#include "nodemanager/shepherd.h"
-#include "nodemanager/unpacker.h"
+#include "nodemanager/cache/unpacker.h"
+#include "nodemanager/isolation/shepherd.h"
 
 namespace heddle {
 namespace {

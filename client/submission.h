@@ -8,7 +8,7 @@
 #include <string>
 
 #include "client/embedded_cluster.h"
-#include "client/shipment.h"
+#include "client/shipping/shipment.h"
 #include "client/submit_options.h"
 
 namespace heddle::client {

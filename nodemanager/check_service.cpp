@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "nodemanager/container_user.h"
+#include "nodemanager/isolation/container_user.h"
 #include "thrift/findings.h"
 #include "wire/access.h"
 

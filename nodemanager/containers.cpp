@@ -9,8 +9,8 @@
 #include "common/log.h"
 #include "common/own_cgroups.h"
 #include "common/text.h"
-#include "nodemanager/container_user.h"
-#include "nodemanager/user_folders.h"
+#include "nodemanager/isolation/container_user.h"
+#include "nodemanager/isolation/user_folders.h"
 #include "thrift/codec.h"
 #include "thrift/launch_spec.h"
 

@@ -9,10 +9,10 @@
 
 #include "common/config.h"
 #include "common/ids.h"
-#include "nodemanager/container_process.h"
-#include "nodemanager/file_cache.h"
-#include "nodemanager/folders.h"
-#include "nodemanager/log_service.h"
+#include "nodemanager/cache/file_cache.h"
+#include "nodemanager/isolation/container_process.h"
+#include "nodemanager/isolation/folders.h"
+#include "nodemanager/logs/service.h"
 #include "thrift/container_environment.h"
 
 namespace heddle::nm {

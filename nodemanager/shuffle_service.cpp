@@ -2,7 +2,7 @@
 
 #include "common/ids.h"
 #include "common/units.h"
-#include "nodemanager/user_folders.h"
+#include "nodemanager/isolation/user_folders.h"
 #include "wire/container.h"
 
 namespace heddle::nm {

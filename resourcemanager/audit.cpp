@@ -18,7 +18,8 @@ Audit::Audit(const std::string& file) {
   if (!file.empty()) file_.emplace(file, 64 * mib, older_files);
 }
 
-void Audit::done(const rpc::Identity& caller, std::string_view action, std::string_view subject, std::string_view detail) {
+void Audit::done(const rpc::Identity& caller, std::string_view action, std::string_view subject,
+                 std::string_view detail) {
   write(caller, action, "done", subject, detail);
 }
 
@@ -29,10 +30,12 @@ void Audit::refused(const rpc::Identity& caller, std::string_view action, const 
   }
   const int count = ++refusals_[caller.user.empty() ? caller.peer : caller.user];
   if (count > refusals_a_minute) return;
-  write(caller, action, "refused", "", count < refusals_a_minute ? error.what() : "further refusals in this minute are not recorded");
+  write(caller, action, "refused", "",
+        count < refusals_a_minute ? error.what() : "further refusals in this minute are not recorded");
 }
 
-void Audit::write(const rpc::Identity& caller, std::string_view action, std::string_view outcome, std::string_view subject, std::string_view detail) {
+void Audit::write(const rpc::Identity& caller, std::string_view action, std::string_view outcome,
+                  std::string_view subject, std::string_view detail) {
   if (!file_) return;
   const auto now = wall_millis();
   const bool is_node = caller.role == rpc::Role::node;

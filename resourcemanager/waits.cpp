@@ -73,10 +73,13 @@ void put_into_words(wire::Wait& wait, const Policy& policy) {
                             limit),
                 "None is needed: it starts as soon as enough has ended there or anywhere else."};
       case Reason::NODES_CLOSED:
-        return {fmt::format("{} that could run it {} no new containers: {}", format_count(wait.count, "node"), wait.count == 1 ? "takes" : "take", subject),
-                "Free disk space on an unhealthy node, which then recovers by itself, or end a drain with `heddle node resume`. `heddle node list` shows them all."};
+        return {fmt::format("{} that could run it {} no new containers: {}", format_count(wait.count, "node"),
+                            wait.count == 1 ? "takes" : "take", subject),
+                "Free disk space on an unhealthy node, which then recovers by itself, or end a drain with `heddle node "
+                "resume`. `heddle node list` shows them all."};
       case Reason::AFTER_APPLICATION:
-        return {fmt::format("waiting for {}{} to succeed", subject, wait.count > 1 ? fmt::format(" and {} more", wait.count - 1) : ""),
+        return {fmt::format("waiting for {}{} to succeed", subject,
+                            wait.count > 1 ? fmt::format(" and {} more", wait.count - 1) : ""),
                 fmt::format("See `heddle app why {}`.", subject)};
       default:
         return {fmt::format("needs {}; the most free is {}, on {}", size, limit, subject),

@@ -20,7 +20,8 @@ class Allowance {
   /// A call that kept the server busy counts as several, so that no tenant has more than half of its time. A long one
   /// is more likely a pause of the whole machine, and is forgiven.
   void charge(TimePoint start, Duration took, std::int64_t calls_per_second) {
-    paid_until_ = std::max(paid_until_, start) + std::max(Duration(1s) / calls_per_second, 2 * std::min<Duration>(took, 100ms));
+    paid_until_ =
+        std::max(paid_until_, start) + std::max(Duration(1s) / calls_per_second, 2 * std::min<Duration>(took, 100ms));
   }
 
   std::int64_t connections = 0;

@@ -48,7 +48,8 @@ std::string make(const std::string& name, EVP_PKEY* key, Duration lifetime, X509
 
 std::string make_private_key() {
   const auto key = own(OPENSSL(EVP_PKEY_Q_keygen)(nullptr, nullptr, "EC", "P-256"), OPENSSL(EVP_PKEY_free));
-  return to_pem([&](BIO* to) { return OPENSSL(PEM_write_bio_PrivateKey)(to, key.get(), nullptr, nullptr, 0, nullptr, nullptr); });
+  return to_pem(
+      [&](BIO* to) { return OPENSSL(PEM_write_bio_PrivateKey)(to, key.get(), nullptr, nullptr, 0, nullptr, nullptr); });
 }
 
 std::string public_key_of(const std::string& private_key) {
@@ -60,9 +61,10 @@ KeyPair make_authority() {
   auto private_key = make_private_key();
   const auto key = read_private_key(private_key);
   return {make("Heddle cluster CA", key.get(), 24h * 365 * 100, nullptr, key.get(),
-              {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-               {NID_key_usage, "critical,keyCertSign,cRLSign"},
-               {NID_subject_key_identifier, "hash"}}), std::move(private_key)};
+               {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+                {NID_key_usage, "critical,keyCertSign,cRLSign"},
+                {NID_subject_key_identifier, "hash"}}),
+          std::move(private_key)};
 }
 
 std::string pin_of(const std::string& certificate) {
@@ -72,9 +74,12 @@ std::string pin_of(const std::string& certificate) {
   return "sha256:" + to_hex(digest);
 }
 
-std::string certify(const KeyPair& authority, const std::string& name, const std::string& public_key, Duration lifetime) {
-  const auto key = own(OPENSSL(PEM_read_bio_PUBKEY)(open_pem(public_key).get(), nullptr, nullptr, nullptr), OPENSSL(EVP_PKEY_free));
-  return make(name, key.get(), lifetime, read_certificate(authority.certificate).get(), read_private_key(authority.private_key).get(),
+std::string certify(const KeyPair& authority, const std::string& name, const std::string& public_key,
+                    Duration lifetime) {
+  const auto key =
+      own(OPENSSL(PEM_read_bio_PUBKEY)(open_pem(public_key).get(), nullptr, nullptr, nullptr), OPENSSL(EVP_PKEY_free));
+  return make(name, key.get(), lifetime, read_certificate(authority.certificate).get(),
+              read_private_key(authority.private_key).get(),
               {{NID_basic_constraints, "critical,CA:FALSE"},
                {NID_key_usage, "critical,digitalSignature"},
                {NID_ext_key_usage, "serverAuth"},

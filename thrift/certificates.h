@@ -26,7 +26,8 @@ std::string pin_of(const std::string& certificate);
 std::string make_private_key();
 std::string public_key_of(const std::string& private_key);
 /// A server certificate. Clients check `name`, never the address, so a daemon may move.
-std::string certify(const KeyPair& authority, const std::string& name, const std::string& public_key, Duration lifetime);
+std::string certify(const KeyPair& authority, const std::string& name, const std::string& public_key,
+                    Duration lifetime);
 
 /// What a daemon's TCP listeners present. It may be replaced while they run, from any thread.
 class ServerKeys {

@@ -68,7 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::size_t input_begin_ = 0;
   std::size_t input_end_ = 0;
   Attachment attachment_;  ///< For the next message.
-  bool paused_ = false;  ///< No read is under way.
+  bool paused_ = false;    ///< No read is under way.
   std::shared_ptr<Allowance> allowance_;
   std::int64_t counted_input_ = 0;
   std::int64_t counted_output_ = 0;

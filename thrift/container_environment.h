@@ -15,7 +15,7 @@ struct ContainerEnvironment {
   std::string node_name;
   std::string node_address;             ///< Of its own node, on a Unix socket.
   std::string shuffle_address;          ///< Likewise.
-  std::string tunnel_address;  ///< Likewise; empty on an embedded cluster.
+  std::string tunnel_address;           ///< Likewise; empty on an embedded cluster.
   std::string resourcemanager_address;  ///< For masters.
   std::string authority;                ///< The file of the cluster's CA.
   std::string scratch_directory;        ///< Its own, and removed with it.

@@ -12,7 +12,8 @@
 namespace heddle::rpc {
 namespace {
 
-constexpr std::array<std::string_view, 6> role_names = {"user", "node", "resourcemanager", "master", "container", "joiner"};
+constexpr std::array<std::string_view, 6> role_names = {"user",   "node",      "resourcemanager",
+                                                        "master", "container", "joiner"};
 constexpr std::size_t id_bytes = 5;
 constexpr std::size_t secret_bytes = 16;
 

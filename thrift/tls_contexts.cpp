@@ -44,7 +44,8 @@ int remember_session(SSL* tls, SSL_SESSION* session) {
   const auto& endpoint = *static_cast<const Endpoint*>(OPENSSL(SSL_get_ex_data)(tls, 0));
   auto& cache = ClientCache::get();
   const std::lock_guard lock(cache.mutex);
-  if (auto copy = copy_of(session)) cache.sessions.insert_or_assign({endpoint.authority, endpoint.name}, std::move(copy));
+  if (auto copy = copy_of(session))
+    cache.sessions.insert_or_assign({endpoint.authority, endpoint.name}, std::move(copy));
   return 0;
 }
 
@@ -69,7 +70,8 @@ Context client_context(const std::string& authority) {
     const auto trusted = read_certificate(read_file(authority));
     require(OPENSSL(X509_STORE_add_cert)(OPENSSL(SSL_CTX_get_cert_store)(fresh.get()), trusted.get()) == 1);
     OPENSSL(SSL_CTX_set_verify)(fresh.get(), SSL_VERIFY_PEER, nullptr);
-    OPENSSL(SSL_CTX_ctrl)(fresh.get(), SSL_CTRL_SET_SESS_CACHE_MODE, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL, nullptr);
+    OPENSSL(SSL_CTX_ctrl)(fresh.get(), SSL_CTRL_SET_SESS_CACHE_MODE, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL,
+                          nullptr);
     OPENSSL(SSL_CTX_sess_set_new_cb)(fresh.get(), remember_session);
     context = fresh;
   }
@@ -78,7 +80,8 @@ Context client_context(const std::string& authority) {
 
 void aim(SSL* tls, const Endpoint& endpoint) {
   // To OpenSSL, a name that starts with a dot means any beneath it.
-  require(!endpoint.name.empty() && !endpoint.name.starts_with('.') && OPENSSL(SSL_set1_host)(tls, endpoint.name.c_str()) == 1 &&
+  require(!endpoint.name.empty() && !endpoint.name.starts_with('.') &&
+          OPENSSL(SSL_set1_host)(tls, endpoint.name.c_str()) == 1 &&
           OPENSSL(SSL_set_ex_data)(tls, 0, const_cast<Endpoint*>(&endpoint)) == 1);
   auto& cache = ClientCache::get();
   const std::lock_guard lock(cache.mutex);
@@ -98,7 +101,8 @@ void ServerKeys::set(const KeyPair& keys, const std::string& authority) {
   OPENSSL(SSL_CTX_ctrl)(context, SSL_CTRL_MODE, SSL_MODE_NO_AUTO_CHAIN, nullptr);
   if (!authority.empty()) {
     parts->authority = read_certificate(authority);
-    OPENSSL(SSL_CTX_callback_ctrl)(context, SSL_CTRL_SET_TLSEXT_SERVERNAME_CB, reinterpret_cast<void (*)()>(send_authority_if_asked));
+    OPENSSL(SSL_CTX_callback_ctrl)(context, SSL_CTRL_SET_TLSEXT_SERVERNAME_CB,
+                                   reinterpret_cast<void (*)()>(send_authority_if_asked));
     OPENSSL(SSL_CTX_ctrl)(context, SSL_CTRL_SET_TLSEXT_SERVERNAME_ARG, 0, parts->authority.get());
   }
   const std::lock_guard lock(mutex_);

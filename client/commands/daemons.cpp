@@ -15,9 +15,9 @@
 #include "common/machine.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "nodemanager/isolation/user_folders.h"
 #include "nodemanager/node_certificate.h"
 #include "nodemanager/node_manager.h"
-#include "nodemanager/user_folders.h"
 #include "resourcemanager/resource_manager.h"
 #include "thrift/profile.h"
 

@@ -1,4 +1,4 @@
-#include "client/logs.h"
+#include "client/logs/logs.h"
 
 #include "client/cli.h"
 #include "client/display.h"
@@ -27,7 +27,8 @@ struct LogsCommand {
         filter.tasks.emplace_back(trim(task));
       }
     }
-    if (only_stdout != only_stderr) filter.__set_stream(only_stdout ? wire::LogStream::STDOUT : wire::LogStream::STDERR);
+    if (only_stdout != only_stderr)
+      filter.__set_stream(only_stdout ? wire::LogStream::STDOUT : wire::LogStream::STDERR);
     if (tail) filter.__set_tail(*tail);
   }
 
@@ -66,8 +67,8 @@ struct LogsCommand {
 
 void add_log_commands(Cli& cli) {
   auto& logs = cli.root().keep<LogsCommand>();
-  cli.command(cli.root().command("app"), "logs", "Print what its tasks wrote", "heddle app logs last --failed --tail 20",
-              [&] { return logs.run(cli); })
+  cli.command(cli.root().command("app"), "logs", "Print what its tasks wrote",
+              "heddle app logs last --failed --tail 20", [&] { return logs.run(cli); })
       .word("id", logs.id, "An application's or a container's id, or last (the default)", false)
       .flag("-f,--follow", logs.follow, "Go on printing lines as they come, until it ends")
       .flag("--failed", logs.view.filter.failed, "Only tasks that failed")

@@ -11,7 +11,7 @@
 #include "appmaster/mapreduce/mapreduce_master.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
-#include "client/logs.h"
+#include "client/logs/logs.h"
 #include "client/submission.h"
 #include "common/own_cgroups.h"
 #include "common/process.h"

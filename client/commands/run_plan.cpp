@@ -8,7 +8,7 @@
 #include "client/commands/run.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
-#include "client/passthrough.h"
+#include "client/logs/passthrough.h"
 #include "client/submission.h"
 #include "common/process.h"
 #include "common/text.h"

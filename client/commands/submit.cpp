@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "appmaster/services/services_master.h"
-#include "client/app_file.h"
-#include "client/app_services.h"
+#include "client/app_file/app_file.h"
+#include "client/app_file/services.h"
 #include "client/cli.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
-#include "client/passthrough.h"
+#include "client/logs/passthrough.h"
 #include "client/submission.h"
 #include "common/text.h"
 #include "thrift/profile.h"

@@ -25,8 +25,8 @@ int main(int argc, char** argv) {
   MPI_Allreduce(&mine, &all, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
 
   const char* container = getenv("HEDDLE_CONTAINER_ID");
-  printf("rank %d of %d in %s found %ld of the %ld primes below %ld\n", rank, size, container ? container : "no container",
-         mine, all, limit);
+  printf("rank %d of %d in %s found %ld of the %ld primes below %ld\n", rank, size,
+         container ? container : "no container", mine, all, limit);
   MPI_Finalize();
   return 0;
 }

@@ -156,7 +156,9 @@ bool Scheduler::leaves_room_for_containers(const Application& starting, const No
   const auto fits_somewhere = [&](const Shape& shape, std::int64_t count, bool own) {
     if (host.has(shape.label)) count -= shape.size.times_in(after);
     for (auto node = nodes_.nodes().begin(); count > 0 && node != nodes_.nodes().end(); ++node) {
-      if (*node == nullptr || *node == &host || !(*node)->takes(shape.label, own ? user_of(starting).name : (*node)->only_user)) continue;
+      if (*node == nullptr || *node == &host ||
+          !(*node)->takes(shape.label, own ? user_of(starting).name : (*node)->only_user))
+        continue;
       count -= shape.size.times_in((*node)->capacity - (*node)->masters);
     }
     return count <= 0;

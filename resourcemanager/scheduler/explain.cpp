@@ -57,11 +57,13 @@ std::optional<std::string> Scheduler::refusal(const ApplicationSpec& spec) const
 }
 
 std::optional<std::string> Scheduler::refusal(const Application& application, const Ask& ask) const {
-  return refusal(*queue_of(application).config, user_of(application).name, ask.size, ask.label, ask.gang ? ask.count : 1, std::nullopt);
+  return refusal(*queue_of(application).config, user_of(application).name, ask.size, ask.label,
+                 ask.gang ? ask.count : 1, std::nullopt);
 }
 
-std::optional<std::string> Scheduler::refusal(const QueueConfig& queue, const std::string& user, const Resources& size, const std::string& label,
-                                              std::int64_t count, const std::optional<Resources>& master) const {
+std::optional<std::string> Scheduler::refusal(const QueueConfig& queue, const std::string& user, const Resources& size,
+                                              const std::string& label, std::int64_t count,
+                                              const std::optional<Resources>& master) const {
   for (const auto& [name, amount] : size.named) {
     if (names_.find(name) >= 2) continue;
     return fmt::format("no node offers the resource '{}'.{}", name,
@@ -96,11 +98,15 @@ std::optional<std::string> Scheduler::refusal(const QueueConfig& queue, const st
     if (labelled && (nearest == nullptr || misfit(capacity) < misfit(*nearest))) nearest = &capacity;
   }
   if (!usable) {
-    return fmt::format("no node can run {}'s containers: a node that was started without root runs only its own user's. Have one started as root, or as {}.", user, user);
+    return fmt::format(
+        "no node can run {}'s containers: a node that was started without root runs only its own user's. Have one "
+        "started as root, or as {}.",
+        user, user);
   }
   if (!seen_kinds_.empty() && nearest == nullptr) {
     std::vector<std::string> labels;
-    for (const auto& [kind, nodes] : seen_kinds_) labels.insert(labels.end(), std::get<1>(kind).begin(), std::get<1>(kind).end());
+    for (const auto& [kind, nodes] : seen_kinds_)
+      labels.insert(labels.end(), std::get<1>(kind).begin(), std::get<1>(kind).end());
     return fmt::format("no node has the label '{}'.{}", label, suggest(label, labels));
   }
   if (nearest != nullptr && slots - lost_to_master < count) {
@@ -195,7 +201,9 @@ Wait Scheduler::explain(const Demand& demand, bool thorough) const {
       return -dominant_share(left_of(size, node.free), size) * 2 + static_cast<int>(size.fits_in(node.free));
     };
     for (const Node* node : nodes_.nodes()) {
-      if (node == nullptr || !node->takes(demand.shape->label, user_of(application).name) || !size.fits_in(node->capacity)) continue;
+      if (node == nullptr || !node->takes(demand.shape->label, user_of(application).name) ||
+          !size.fits_in(node->capacity))
+        continue;
       slots += size.times_in(node->capacity);
       if (roomiest == nullptr || nearness(*node) > nearness(*roomiest)) roomiest = node;
     }
@@ -204,7 +212,8 @@ Wait Scheduler::explain(const Demand& demand, bool thorough) const {
   if (demand.is_master && size.fits_in(roomiest->free)) {
     for (const Shape* shape : application.declared) {
       const auto fits = [&](const Node* node) {
-        return node != nullptr && node->takes(shape->label, user_of(application).name) && shape->size.fits_in(node->capacity);
+        return node != nullptr && node->takes(shape->label, user_of(application).name) &&
+               shape->size.fits_in(node->capacity);
       };
       if (std::ranges::none_of(nodes_.nodes(), fits)) return {Reason::no_node_fits};
     }

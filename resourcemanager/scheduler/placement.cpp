@@ -140,7 +140,8 @@ std::pair<TimePoint, TimePoint> Scheduler::locality_deadlines(const Demand& dema
 }
 
 bool Scheduler::suits(const Demand& demand, const Node& node) const {
-  return node.takes(demand.shape->label, user_of(*demand.application).name) && (!demand.is_master || leaves_room_for_containers(*demand.application, node));
+  return node.takes(demand.shape->label, user_of(*demand.application).name) &&
+         (!demand.is_master || leaves_room_for_containers(*demand.application, node));
 }
 
 Node* Scheduler::free_node(const Demand& demand) {

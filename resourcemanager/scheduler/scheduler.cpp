@@ -68,7 +68,8 @@ void Scheduler::forget_node(const std::string& name) {
 
 void Scheduler::drop_holds(Node& node) {
   const auto is_held = [](const Container* container) { return container->state == State::held; };
-  for (auto held = node.containers.end(); (held = std::ranges::find_if(node.containers, is_held)) != node.containers.end();) {
+  for (auto held = node.containers.end();
+       (held = std::ranges::find_if(node.containers, is_held)) != node.containers.end();) {
     drop_claim(*(*held)->claim);
   }
   ++era_;

@@ -230,8 +230,9 @@ class Scheduler {
   void enforce(Claim& claim);
 
   // explain.cpp
-  std::optional<std::string> refusal(const QueueConfig& queue, const std::string& user, const Resources& size, const std::string& label,
-                                     std::int64_t count, const std::optional<Resources>& master) const;
+  std::optional<std::string> refusal(const QueueConfig& queue, const std::string& user, const Resources& size,
+                                     const std::string& label, std::int64_t count,
+                                     const std::optional<Resources>& master) const;
   Wait explain(const Demand& demand, bool thorough) const;
 
   Policy policy_;

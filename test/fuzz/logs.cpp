@@ -1,9 +1,9 @@
 // What a container writes, and the lines that describe its logs.
 #include <vector>
 
-#include "nodemanager/log_catalog.h"
-#include "nodemanager/log_index.h"
-#include "nodemanager/log_marks.h"
+#include "nodemanager/logs/catalog.h"
+#include "nodemanager/logs/index.h"
+#include "nodemanager/logs/marks.h"
 #include "test/fuzz/fuzz.h"
 
 namespace heddle::fuzz {

@@ -1,5 +1,5 @@
 // The YAML files that users write: a refusal names the file, and what is accepted keeps its reader's promises.
-#include "client/app_file.h"
+#include "client/app_file/app_file.h"
 #include "common/config.h"
 #include "test/fuzz/fuzz.h"
 #include "thrift/codec.h"

@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "nodemanager/container_user.h"
-#include "nodemanager/cpu_throttle.h"
+#include "nodemanager/isolation/container_user.h"
+#include "nodemanager/isolation/cpu_throttle.h"
 #include "test/unit/records.h"
 
 namespace heddle::nm {

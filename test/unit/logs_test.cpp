@@ -4,10 +4,10 @@
 #include <deque>
 #include <random>
 
-#include "client/line_merger.h"
-#include "client/log_source.h"
-#include "nodemanager/log_filter.h"
-#include "nodemanager/log_store.h"
+#include "client/logs/line_merger.h"
+#include "client/logs/source.h"
+#include "nodemanager/logs/filter.h"
+#include "nodemanager/logs/store.h"
 #include "test/unit/support.h"
 
 namespace heddle::nm {

@@ -205,7 +205,9 @@ void audit(const Scheduler& scheduler) {
       if ((wait++)->reason != Wait::Reason::no_room) continue;
       std::int64_t room = 0;
       for (const Node* node : nodes)
-        room += node->takes(demand->shape->label, user_of(*demand->application).name) ? demand->shape->size.times_in(node->free) : 0;
+        room += node->takes(demand->shape->label, user_of(*demand->application).name)
+                    ? demand->shape->size.times_in(node->free)
+                    : 0;
       DEMAND(room < demand->batch());
     }
   }

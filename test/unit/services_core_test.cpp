@@ -3,7 +3,7 @@
 #include <random>
 
 #include "appmaster/services/services_report.h"
-#include "client/app_services.h"
+#include "client/app_file/services.h"
 #include "common/units.h"
 #include "test/unit/support.h"
 

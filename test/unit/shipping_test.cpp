@@ -4,7 +4,7 @@
 #include "common/crypto.h"
 #include "common/survey.h"
 #include "common/units.h"
-#include "nodemanager/file_cache.h"
+#include "nodemanager/cache/file_cache.h"
 #include "resourcemanager/staging_index.h"
 #include "test/unit/support.h"
 

@@ -1,0 +1,50 @@
+// A container's shepherd, as its NodeManager sees it.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "common/event_loop.h"
+#include "common/files.h"
+#include "common/process.h"
+#include "nodemanager/isolation/shepherd.h"
+#include "wire/types_types.h"
+
+namespace heddle::nm {
+
+class ContainerProcess {
+ public:
+  struct Events {
+    std::function<void(pid_t)> on_started;
+    std::function<void()> on_output;
+    /// The container is over, but a process outlasts SIGKILL.
+    std::function<void(wire::ContainerExit)> on_stuck;
+    /// Once the whole process tree is gone, unless `lost`: the shepherd was killed, and may have left its cgroup.
+    /// It may destroy this object.
+    std::function<void(wire::ContainerExit, bool lost)> on_ended;
+  };
+
+  ContainerProcess(EventLoop& loop, const ShepherdOptions& options, const wire::LaunchSpec& spec, Events events);
+  /// If the shepherd still runs, it is left to end the container by itself.
+  ~ContainerProcess() { child_.detach(); }
+
+  /// SIGTERM now, SIGKILL after the grace period.
+  void stop();
+
+ private:
+  ContainerProcess(EventLoop& loop, Pipe sockets, const ShepherdOptions& options, const wire::LaunchSpec& spec,
+                   Events events);
+  void watch();
+  bool read_notices();
+  wire::ContainerExit describe_end(ExitStatus shepherd) const;
+
+  Fd control_;
+  ReadWatch watch_;
+  Child child_;
+  std::string program_;
+  Limits limits_;
+  Events events_;
+  std::optional<Notice> ending_;
+};
+
+}  // namespace heddle::nm
