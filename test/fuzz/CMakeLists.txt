@@ -11,12 +11,12 @@ endif()
 # Beside common/, only the parsers are compiled. The linker drops the rest of their files, and with it whatever that would need.
 set(parsers
   appmaster/services/addresses appmaster/shell/indexes
-  client/app_file client/app_services client/app_values
+  client/app_file/app_file client/app_file/services client/app_file/values
   mrruntime/api/encoding mrruntime/api/text mrruntime/job/files mrruntime/job/properties mrruntime/job/settings
   mrruntime/sort/map_output mrruntime/sort/run mrruntime/sort/simd
   mrruntime/streaming/command_line mrruntime/streaming/command_words
   mrruntime/streaming/key_fields mrruntime/streaming/map_input mrruntime/streaming/workspace
-  nodemanager/log_catalog nodemanager/log_index nodemanager/log_marks
+  nodemanager/logs/catalog nodemanager/logs/index nodemanager/logs/marks
   thrift/codec thrift/connection thrift/identity thrift/launch_spec thrift/transport_tls)
 list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 set(structs types client master services)
