@@ -55,7 +55,8 @@ std::vector<wire::Finding> CheckService::look_as_user(const wire::CheckNodeReque
     const auto folder = parent_path(marker);
     findings.push_back(shut_out ? rpc::finding(node_, "path",
                                                fmt::format("{} may not enter {} on {}", request.user, folder, node_),
-                                               "Give the account the same uid and groups on every host.")
+                                               "See to the permissions of that folder and those above it, and that the "
+                                               "account has the same uid and groups on every host.")
                                 : rpc::finding(node_, "path", fmt::format("{} is not shared with {}", folder, node_),
                                                "Keep jobs' input and output in a folder that every node mounts at the "
                                                "same path, as over NFS. Ship programs with --file."));

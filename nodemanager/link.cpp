@@ -4,6 +4,7 @@
 
 #include "common/crypto.h"
 #include "common/log.h"
+#include "thrift/node_limits.h"
 #include "wire/node.h"
 
 namespace heddle::nm {
@@ -65,7 +66,7 @@ void Link::report_start(const wire::ContainerStart& start, bool urgent) {
 }
 
 void Link::report_exit(wire::ContainerExit exit) {
-  news_.exits.push_back(std::move(exit));
+  news_.exits.push_back(rpc::shortened(std::move(exit)));
   sync_.request();
 }
 
@@ -87,10 +88,12 @@ void Link::drop_delivered(const Counts& delivered) {
 
 void Link::sync() {
   if (silent_) return;
-  const Counts carried{dropped_.started + news_.started.size(), dropped_.exits + news_.exits.size(),
-                       dropped_.cleaned + news_.cleaned.size()};
+  auto news = news_;
+  news.exits.resize(std::min(news.exits.size(), rpc::max_exits_per_sync));
+  const Counts carried{dropped_.started + news.started.size(), dropped_.exits + news.exits.size(),
+                       dropped_.cleaned + news.cleaned.size()};
   resourcemanager_.call(
-      wire::node_protocol::sync_node, news_, {sync_deadline},
+      wire::node_protocol::sync_node, news, {sync_deadline},
       lifetime_.guard([this, carried, number = ++calls_, acknowledged = news_.acknowledged](auto& result) {
         if (result.error && result.error->code() == Code::resync) {
           fall_silent();

@@ -98,6 +98,7 @@ class NodeManager::Shell {
 
   Containers::Events container_events() {
     return {[this](const ContainerId& id, pid_t pid, bool is_master) {
+              if (pid == 0) relay_.admit(id);
               if (pid != 0 && !is_master) return;
               wire::ContainerStart start;
               start.container_id = id.str();
@@ -141,6 +142,7 @@ class NodeManager::Shell {
             [this](const wire::SyncResponse& commands) { obey(commands); },
             [this] {
               log::warning("the ResourceManager no longer knows this node; ending its containers to join again");
+              keys_.set_node_key("");
               containers_.clear([this] { link_.join(); });
             },
             [this](const Error& refusal) {

@@ -20,7 +20,9 @@ Relay::Relay(EventLoop& loop, rpc::Server& server) : last_number_(wall_millis() 
       throw Error(Code::limit, "a call to the master may hold at most {}", format_bytes(max_call_size));
     }
     const auto attempt = attempt_of(ContainerId::parse(call.caller.subject));
-    auto& bytes = bytes_of_[call.caller.subject];
+    if (!bytes_of_.contains(call.caller.subject))
+      throw Error(Code::stale, "{} does not run on this node", call.caller.subject);
+    auto& bytes = bytes_of_.at(call.caller.subject);
     if (bytes > 2 * max_call_size)
       throw Error(Code::limit, "this container's master has yet to answer {} of its calls",
                   format_bytes(2 * max_call_size));
@@ -47,8 +49,7 @@ Relay::Relay(EventLoop& loop, rpc::Server& server) : last_number_(wall_millis() 
     const auto entry = waiting_.extract({attempt_of(ContainerId::parse(call.caller.subject)), call.request.number});
     if (entry && call.request.__isset.error) entry.mapped().reply.fail(rpc::from_wire(call.request.error));
     if (entry) {
-      const auto bytes = bytes_of_.find(entry.mapped().call.container_id);
-      if ((bytes->second -= size_of(entry.mapped().call.call)) == 0) bytes_of_.erase(bytes);
+      bytes_of_.at(entry.mapped().call.container_id) -= size_of(entry.mapped().call.call);
       wire::MasterAnswer answer;
       answer.body = std::move(call.request.body);
       entry.mapped().reply(answer);

@@ -16,6 +16,8 @@ class Relay {
   /// Adds its three methods to `server`.
   Relay(EventLoop& loop, rpc::Server& server);
 
+  /// Only containers that run on this node may call.
+  void admit(const ContainerId& container) { bytes_of_[container.str()]; }
   /// Drops the calls of a container that has ended.
   void forget(const ContainerId& container);
 
@@ -30,7 +32,7 @@ class Relay {
   wire::WaitingCalls calls_after(const Attempt& attempt, std::int64_t number) const;
 
   std::map<std::pair<Attempt, std::int64_t>, Waiting> waiting_;
-  std::map<std::string, std::size_t> bytes_of_;  ///< What each container has waiting.
+  std::map<std::string, std::size_t> bytes_of_;  ///< What each running container has waiting.
   std::int64_t last_number_;
   rpc::LongPolls<Attempt> masters_;
 };

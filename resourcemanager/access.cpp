@@ -18,6 +18,7 @@ const std::string node_prefix = "node/";
 constexpr std::int64_t max_tokens_of_a_tenant = 1000;
 constexpr std::size_t max_comment_size = 200;
 constexpr std::size_t max_nodes = 100'000;
+constexpr std::int64_t max_nodes_of_a_joiner = 1000;
 constexpr Duration longest_lifetime = 24h * 365 * 100;
 /// Until then its holder is told that it has expired, and not that it is unknown.
 constexpr Duration kept_after_expiry = 24h * 30;
@@ -26,15 +27,13 @@ bool has_expired(const wire::TokenInfo& info, std::int64_t now) {
   return info.expires_at != 0 && info.expires_at <= now;
 }
 
-bool is_spelled_with(const std::string& name, std::string_view marks) {
-  return !name.empty() && !name.starts_with('-') && !name.starts_with('.') && std::ranges::all_of(name, [&](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || marks.find(c) != std::string_view::npos;
-  });
-}
-
 void check_user_name(const std::string& name) {
   constexpr std::size_t longest = 128;
-  if (name.size() <= longest && is_spelled_with(name, "._-@$\\")) return;
+  const auto is_allowed = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("._-@$\\").find(c) != std::string_view::npos;
+  };
+  if (name.size() <= longest && name.find_first_of("-.") != 0 && std::ranges::all_of(name, is_allowed)) return;
   throw Error(Code::invalid, "'{}' cannot name a user. Give the name of their Unix account on the nodes.", name);
 }
 
@@ -45,11 +44,11 @@ Error unknown_token() {
 }  // namespace
 
 void check_node_name(const std::string& name) {
-  constexpr std::size_t longest = 63;  // What a certificate's common name holds.
-  const bool is_lower = std::ranges::none_of(name, [](unsigned char c) { return std::isupper(c) != 0; });
-  if (name.size() <= longest && is_lower && is_spelled_with(name, "._-") && name != rpc::resourcemanager_name) return;
-  throw Error(Code::invalid, "'{}' cannot name a node. Use up to {} lower-case letters, digits, '.', '-' and '_'.",
-              name, longest);
+  if (rpc::is_certificate_name(name) && name != rpc::resourcemanager_name) return;
+  throw Error(
+      Code::invalid,
+      "'{:.100}' cannot name a node. Use up to 63 lower-case letters, digits, '.', '-' and '_', and no IP address.",
+      name);
 }
 
 Access::Access(std::string secret, const Snapshot& snapshot) : secret_(std::move(secret)) {
@@ -59,8 +58,8 @@ Access::Access(std::string secret, const Snapshot& snapshot) : secret_(std::move
 
 rpc::Identity Access::authenticate(const std::string& token, std::int64_t wall_millis) const {
   if (const auto node = rpc::read_token(secret_, token); node && node->role == Role::node) {
-    if (stands(*node, wall_millis)) return *node;
-    throw Error(Code::stale, "{} has been removed from the cluster", node->subject);
+    require_standing(*node, wall_millis);
+    return *node;
   }
   const auto stored = tokens_.find(rpc::stored_token_id(token).value_or(""));
   if (stored == tokens_.end() || !same_secret(Sha256().add(token).digest(), stored->second.hash)) throw unknown_token();
@@ -77,11 +76,27 @@ rpc::Identity Access::authenticate(const std::string& token, std::int64_t wall_m
 bool Access::stands(const rpc::Identity& identity, std::int64_t wall_millis) const {
   if (identity.role == Role::node) {
     const auto* node = enrolment_of(identity.subject);
-    return node == nullptr ? identity.user.empty() : !node->removed && node->enrolment == identity.user;
+    if (node == nullptr) return identity.user.empty();
+    return !node->removed && node->enrolment == identity.user && !has_lapsed(*node, wall_millis);
   }
-  if ((identity.role != Role::user && identity.role != Role::joiner) || identity.subject.empty()) return true;
-  const auto stored = tokens_.find(identity.subject);
+  const bool has_token = (identity.role == Role::user || identity.role == Role::joiner) && !identity.subject.empty();
+  return !has_token || is_live(identity.subject, wall_millis);
+}
+
+void Access::require_standing(const rpc::Identity& identity, std::int64_t wall_millis) const {
+  if (stands(identity, wall_millis)) return;
+  throw identity.role == Role::node ? Error(Code::stale, "{} has been removed from the cluster", identity.subject)
+                                    : unknown_token();
+}
+
+bool Access::is_live(const std::string& token, std::int64_t wall_millis) const {
+  const auto stored = tokens_.find(token);
   return stored != tokens_.end() && !has_expired(stored->second.info, wall_millis);
+}
+
+/// Or a host could keep its enrolment, unseen, to use long after its line had expired.
+bool Access::has_lapsed(const wire::StoredNode& node, std::int64_t wall_millis) const {
+  return node.proven.empty() && !node.invitation.empty() && !is_live(node.invitation, wall_millis);
 }
 
 wire::NewToken Access::create_token(const wire::CreateTokenRequest& request, std::string token,
@@ -112,7 +127,6 @@ wire::NewToken Access::create_token(const wire::CreateTokenRequest& request, std
       throw Error(Code::limit, "you have made {} tokens, and may make no more. Revoke some.",
                   format_count(max_tokens_of_a_tenant));
     }
-    if (!stands(caller, wall_millis)) throw unknown_token();
     // Whoever steals a token gains nothing that outlasts it.
     stored.parent = caller.subject;
     const auto limit = caller.subject.empty() ? 0 : tokens_.at(caller.subject).info.expires_at;
@@ -168,6 +182,11 @@ std::int64_t Access::sweep(std::int64_t wall_millis) {
     batch_[token_prefix + info.id] = std::nullopt;
     return true;
   });
+  std::erase_if(nodes_, [&](const auto& entry) {
+    if (!has_lapsed(entry.second, wall_millis)) return false;
+    batch_[node_prefix + entry.first] = std::nullopt;
+    return true;
+  });
   return next;
 }
 
@@ -187,6 +206,15 @@ wire::Enrolment Access::enrol(const wire::EnrolRequest& request, const rpc::Iden
                   request.node);
     }
     if (nodes_.size() >= max_nodes) throw Error(Code::limit, "a cluster may have {} nodes.", format_count(max_nodes));
+    const auto is_callers = [&](const auto& entry) {
+      const auto& other = entry.second;
+      const bool is_same_users = !caller.user.empty() && other.only_user == caller.user;
+      return !other.removed && (is_same_users || (other.invitation == caller.subject && other.proven.empty()));
+    };
+    if (caller.role == Role::joiner && std::ranges::count_if(nodes_, is_callers) >= max_nodes_of_a_joiner) {
+      throw Error(Code::limit, "{} hosts are still joining with this line, or run this one user's jobs. No more may.",
+                  format_count(max_nodes_of_a_joiner));
+    }
     auto& node = nodes_[request.node] = {};
     node.enrolment = enrolment;
     if (caller.role == Role::joiner) std::tie(node.only_user, node.invitation) = std::tie(caller.user, caller.subject);

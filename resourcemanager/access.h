@@ -21,13 +21,15 @@ class Access {
   rpc::Identity authenticate(const std::string& token, std::int64_t wall_millis) const;
   /// Whether what authenticate() once returned still holds. True for all other identities.
   bool stands(const rpc::Identity& identity, std::int64_t wall_millis) const;
+  void require_standing(const rpc::Identity& identity, std::int64_t wall_millis) const;
 
   /// `token` is a new one from rpc::make_stored_token().
   wire::NewToken create_token(const wire::CreateTokenRequest& request, std::string token, const rpc::Identity& caller,
                               bool is_admin, std::int64_t wall_millis);
   wire::TokenList list_tokens(const Account& account) const;
   wire::TokenList revoke(const wire::RevokeRequest& request, const Account& account);
-  /// Forgets tokens that expired long ago. Returns when the next one expires, or 0.
+  /// Forgets tokens that expired long ago, and hosts that never finished joining. Returns when the next one expires, or
+  /// 0.
   std::int64_t sweep(std::int64_t wall_millis);
 
   /// `taken` says that a node of that name has registered.
@@ -41,6 +43,8 @@ class Access {
   std::vector<std::string> members() const;
 
  private:
+  bool is_live(const std::string& token, std::int64_t wall_millis) const;
+  bool has_lapsed(const wire::StoredNode& node, std::int64_t wall_millis) const;
   void save(const std::string& node);
 
   std::string secret_;

@@ -1,7 +1,8 @@
-// Who did what: one JSON object a line, in a file that only the ResourceManager's user can read.
+// Who did what: one JSON object a line, in files that only the ResourceManager's user can read.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "common/clock.h"
@@ -13,8 +14,8 @@ namespace heddle::rm {
 
 class Audit {
  public:
-  /// With no `file`, it records nothing.
-  explicit Audit(const std::string& file);
+  /// With no `directory`, it records nothing.
+  explicit Audit(std::string directory);
 
   void done(const rpc::Identity& caller, std::string_view action, std::string_view subject,
             std::string_view detail = "");
@@ -24,10 +25,12 @@ class Audit {
   void write(const rpc::Identity& caller, std::string_view action, std::string_view outcome, std::string_view subject,
              std::string_view detail);
 
+  std::string directory_;
   std::optional<log::RotatingFile> file_;
-  /// Refusals cost their caller nothing, so each may fill only so many lines a minute. By user, or else by address.
-  std::map<std::string, int> refusals_;
-  TimePoint minute_ends_;
+  /// For a caller's lines past their share of the hour, so that nobody can rotate the others' away.
+  std::optional<log::RotatingFile> overflow_;
+  std::map<std::string, std::int64_t> written_;  ///< In this hour: by user, or else by address.
+  TimePoint hour_ends_;
 };
 
 }  // namespace heddle::rm

@@ -24,8 +24,11 @@ class Check : public std::enable_shared_from_this<Check> {
 
   void start() {
     for (const auto& info : cluster_.core.list_nodes().nodes) look_at(info);
-    for (const auto& name : cluster_.members) {
-      if (!cluster_.core.knows_node(name)) add_lost(name);
+    if (!live_.empty() && !runs_callers_) {
+      add(finding(
+          "", "account",
+          fmt::format("no node can run the containers of {}, so none has looked for the folders", question_.user),
+          "A node that was started without root runs only its own user's. Start one as root."));
     }
     if (live_.empty())
       add(finding("", "node", "no node is running",
@@ -50,6 +53,7 @@ class Check : public std::enable_shared_from_this<Check> {
     const auto& name = info.node.name;
     if (info.state == wire::NodeState::LOST) return add_lost(name);
     live_.push_back(info.node);
+    runs_callers_ |= info.only_user.empty() || info.only_user == question_.user;
     if (info.state == wire::NodeState::UNHEALTHY) {
       add(finding(name, "disk", fmt::format("{} takes no new containers: {}", name, info.message),
                   "Mend that, and it recovers by itself."));
@@ -108,6 +112,7 @@ class Check : public std::enable_shared_from_this<Check> {
   std::vector<wire::NodeAddress> live_;
   std::size_t next_ = 0;
   int idle_lanes_ = 0;
+  bool runs_callers_ = false;
   wire::CheckResult result_;
 };
 

@@ -10,7 +10,6 @@ struct CheckedCluster {
   EventLoop& loop;
   const Core& core;
   NodeClients& clients;
-  std::vector<std::string> members;  ///< Every node that has joined, whether it has been seen since or not.
   std::string authority;
   std::string address;
 };

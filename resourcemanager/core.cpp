@@ -17,7 +17,6 @@ using Reason = wire::ExitReason;
 constexpr Duration grant_lifetime = 60s;
 /// For a master to exit by itself after it has finished, and then for the nodes to clean up.
 constexpr Duration finishing_step = 5s;
-constexpr std::size_t max_history_size = 512 * mib;
 constexpr int epoch_shift = 36;
 /// The scheduler keeps one number for each container: its attempt above these bits, and its sequence in them.
 constexpr int sequence_bits = 40;
@@ -45,16 +44,16 @@ Core::Core(Config config, std::string secret, const Snapshot& snapshot, Now now)
 
 /// Nodes end their containers when they register again, so each unfinished application gets a new master.
 void Core::recover(const Snapshot& snapshot, Now now) {
+  std::multimap<std::int64_t, const Application*> finished;
   for (const auto& [key, value] : snapshot.beneath(application_prefix)) {
-    auto record = rpc::decode<wire::StoredApplication>(value);
+    auto record = rpc::decode<wire::StoredApplication>(value, rpc::Source::resourcemanager);
     const auto id = ApplicationId::parse(record.info.id);
     const auto state = record.info.state;
     auto& application = applications_.emplace(id, Application{id, std::move(record), state}).first->second;
-    application.stored_size = value.size();
+    application.submitted_size = value.size();
     changed(application);
     if (application.finished()) {
-      history_size_ += value.size();
-      history_.push_back(id);
+      finished.emplace(application.record.info.finished_at, &application);
       continue;
     }
     for (auto entry = snapshot.values.end();
@@ -66,9 +65,11 @@ void Core::recover(const Snapshot& snapshot, Now now) {
       const auto gone = std::exchange(queue, std::ranges::find_if(policy().queues, &QueueConfig::leaf)->name);
       effects_.notes.push_back(fmt::format("{} moves to {}, since {} is gone", id.str(), queue, gone));
     }
-    count_against(application.record.info.user, 1, static_cast<std::int64_t>(value.size()));
+    count_against(application.record.info.user, 1, 0);
     unfinished_.insert(id);
   }
+  for (const auto& [time, application] : finished)
+    history_.add(application->record.info.user, application->id, application->submitted_size);
   for (const auto& id : unfinished()) {
     auto& application = applications_.at(id);
     admit(application);
@@ -77,7 +78,6 @@ void Core::recover(const Snapshot& snapshot, Now now) {
     if (application.is_external())
       end_external_master(application, "was cut off by a restart of the ResourceManager", now);
   }
-  std::ranges::stable_sort(history_, {}, [&](const auto& id) { return applications_.at(id).record.info.finished_at; });
   trim_history();
 }
 
@@ -127,7 +127,6 @@ void Core::advance(Now now) {
   for (const auto* victim : decisions.kills) stop_container(id_of(*victim), Reason::PREEMPTED);
   // Asks that have just been let in are served at once.
   if (!decisions.let_in.empty()) return advance(now);
-  effects_.nodes_changed |= !closed_nodes_.empty();
   trim_history();
 }
 
@@ -148,13 +147,14 @@ TimePoint Core::next_deadline() const {
 
 void Core::admit(Application& application) {
   unfinished_.insert(application.id);
+  weigh(application);
   application.scheduled = &scheduler_.add_application(spec_of(application.record));
   for (const auto& text : application.record.submission.after) {
     const auto id = ApplicationId::parse(text);
     // One that has left the history succeeded, or this one would have failed then.
     if (!knows(id) && !foreign_.contains(id)) continue;
     if (!application.awaited.insert(id).second) continue;
-    followers_[id].push_back(application.id);
+    followers_[id].insert(application.id);
     const auto state = knows(id) ? applications_.at(id).state : foreign_.at(id).value_or(State::RUNNING);
     if (state > State::FINISHING) ended_.emplace_back(id, state);
   }
@@ -365,7 +365,11 @@ void Core::decide(Application& application, State::type outcome, std::string mes
   for (std::size_t index = 0; index < application.journal.size(); ++index) {
     effects_.batch[journal_key(application.id, index)] = std::nullopt;
   }
+  for (const auto& awaited : std::exchange(application.awaited, {})) {
+    if (const auto list = followers_.find(awaited); list != followers_.end()) list->second.erase(application.id);
+  }
   application.journal = {};
+  application.journal_size = 0;
   application.record.submission.report = {};
   application.record.submission.master.environment.clear();  // It may hold secrets, and history needs none of it.
   application_deadlines_.set(application.id, now.steady + finishing_step);
@@ -386,27 +390,24 @@ void Core::complete_if_clean(Application& application) {
   application.attempt = {};
   scheduler_.remove_application(*std::exchange(application.scheduled, nullptr));
   bill(application);
-  count_against(application.record.info.user, -1, -static_cast<std::int64_t>(application.stored_size));
-  history_size_ += application.stored_size = save(application);
+  count_against(application.record.info.user, -1, -application.weight);
+  history_.add(application.record.info.user, application.id, save(application, effects_.bookkeeping));
   if (followers_.contains(application.id)) ended_.emplace_back(application.id, application.state);
   application_deadlines_.clear(application.id);
   unfinished_.erase(application.id);
-  history_.push_back(application.id);
   changed(application);
   effects_.notes.push_back(
       fmt::format("{} ended: {}", application.id.str(), to_lower(wire::name_of(application.state))));
 }
 
 void Core::trim_history() {
-  for (; std::ssize(history_) > config_.applications.history || history_size_ > max_history_size;
-       history_.pop_front()) {
-    const auto entry = applications_.extract(history_.front());
-    history_size_ -= entry.mapped().stored_size;
+  while (const auto id = history_.take_excess(config_.applications.history)) {
+    const auto entry = applications_.extract(*id);
     const auto& record = entry.mapped().record;
     for (const auto& node : record.nodes) {
       if (live_node(node) != nullptr) command(node, Forgotten{record.info.id});
     }
-    effects_.batch[application_prefix + record.info.id] = std::nullopt;
+    effects_.bookkeeping[application_prefix + record.info.id] = std::nullopt;
   }
 }
 
@@ -425,10 +426,8 @@ void Core::changed(Application& application) {
   effects_.changed_applications.insert(application.id);
 }
 
-std::size_t Core::save(const Application& application) {
-  return effects_.batch[application_prefix + application.record.info.id]
-      .emplace(rpc::encode(application.record))
-      .size();
+std::size_t Core::save(const Application& application, Batch& batch) {
+  return batch[application_prefix + application.record.info.id].emplace(rpc::encode(application.record)).size();
 }
 
 }  // namespace heddle::rm

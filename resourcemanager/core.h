@@ -17,6 +17,7 @@
 #include "common/deadlines.h"
 #include "common/ids.h"
 #include "resourcemanager/devices.h"
+#include "resourcemanager/history.h"
 #include "resourcemanager/outbox.h"
 #include "resourcemanager/scheduler/scheduler.h"
 #include "resourcemanager/store/store.h"
@@ -34,6 +35,8 @@ struct Now {
 
 struct Effects {
   Batch batch;
+  /// To store after `batch`. No reply waits for it, since a crash that loses it loses only a count of use.
+  Batch bookkeeping;
   std::set<std::string> nodes_with_commands;
   std::set<ApplicationId> masters_with_news;
   std::set<ApplicationId> changed_applications;
@@ -118,6 +121,9 @@ class Core {
 
   // Closing nodes.
   bool knows_node(const std::string& name) const { return nodes_.contains(name); }
+  bool knows_resource(const std::string& name) const { return scheduler_.names().find(name) >= 0; }
+  /// Lists it as lost until it registers.
+  void remember_node(const std::string& name);
   wire::NodeInfo describe_node(const std::string& name) const;
   /// Returns whether that changes anything.
   bool drain(const std::string& name, Duration timeout, Now now);
@@ -167,8 +173,10 @@ class Core {
     Attempt attempt;
     std::vector<std::string> journal;
     std::size_t journal_size = 0;
-    std::size_t stored_size = 0;                  ///< As counted against its user, or against the history.
-    std::set<ApplicationId> awaited;              ///< Those that must succeed first.
+    std::size_t submitted_size = 0;
+    std::size_t call_bytes = 0;       ///< Of users' calls that its master may not have seen.
+    std::int64_t weight = 0;          ///< The memory that is counted against its user while it has not ended.
+    std::set<ApplicationId> awaited;  ///< Those that must succeed first.
     scheduler::Application* scheduled = nullptr;  ///< Until it has finished.
     std::map<ContainerId, Container> containers;
     std::set<std::string> nodes_to_clean;
@@ -227,7 +235,8 @@ class Core {
   void command(const std::string& node, Command command);
   void changed(Application& application);
   /// Returns the size of its record.
-  std::size_t save(const Application& application);
+  static std::size_t save(const Application& application, Batch& batch);
+  void save(const Application& application) { save(application, effects_.batch); }
   std::int64_t allowed_attempts(const Application& application) const;
   static scheduler::ApplicationSpec spec_of(const wire::StoredApplication& record);
   /// A process needs some memory to exist, so nodes allow every container this much.
@@ -239,6 +248,9 @@ class Core {
   // core_clients.cpp
   wire::ApplicationInfo describe(const Application& application, bool with_report, Now now) const;
   void check_user(const wire::Submission& submission, const Account& account) const;
+  void require_room(const std::string& user, std::size_t bytes) const;
+  /// Counts what it holds now against its user.
+  void weigh(Application& application);
   void count_against(const std::string& user, std::int64_t applications, std::int64_t bytes);
   // core_queues.cpp
   void recover_queues(const Snapshot& snapshot);
@@ -283,13 +295,12 @@ class Core {
   std::map<ApplicationId, std::string> reserved_;  ///< Ids handed out, and to whom.
   std::map<ApplicationId, Application> applications_;
   std::set<ApplicationId> unfinished_;
-  std::deque<ApplicationId> history_;  ///< In order of finishing.
-  std::size_t history_size_ = 0;
+  History history_;
   /// For an application that has not ended, those that wait for it; and the ends that those have yet to hear of.
-  std::map<ApplicationId, std::vector<ApplicationId>> followers_;
+  std::map<ApplicationId, std::set<ApplicationId>> followers_;
   std::vector<std::pair<ApplicationId, wire::ApplicationState::type>> ended_;
   std::map<ApplicationId, std::optional<wire::ApplicationState::type>> foreign_;
-  /// By user: ids that are reserved or have not ended, and the size of their submissions.
+  /// By user: ids that are reserved or have not ended, and the memory that those hold.
   std::map<std::string, std::pair<std::int64_t, std::int64_t>> pending_;
   std::unordered_map<std::string, Node> nodes_;
   /// When each runs out of time, by the wall clock, or 0. A drain outlasts restarts of its node.

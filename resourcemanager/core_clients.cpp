@@ -22,7 +22,7 @@ void check_submission(const wire::Submission& submission, std::size_t size) {
     throw Error(Code::limit, "the submission is larger than {}. Put large data in a shipped file.",
                 format_bytes(max_submission_size));
   }
-  if (submission.name.size() + submission.type.size() > max_name_size) {
+  if (submission.name.size() + submission.type.size() + submission.container_label.size() > max_name_size) {
     throw Error(Code::limit, "the application's name is longer than {} bytes.", max_name_size);
   }
   constexpr std::size_t max_sizes = 64;
@@ -61,6 +61,20 @@ void Core::count_against(const std::string& user, std::int64_t applications, std
   if ((pending.first += applications) == 0) pending_.erase(user);
 }
 
+void Core::require_room(const std::string& user, std::size_t bytes) const {
+  if (pending_.at(user).second + static_cast<std::int64_t>(bytes) <= max_pending_size) return;
+  throw Error(Code::limit,
+              "the submissions, reports and journals of {} may take {} until their applications end. Wait for some.",
+              user, format_bytes(max_pending_size));
+}
+
+void Core::weigh(Application& application) {
+  const auto& info = application.record.info;
+  const auto weight = static_cast<std::int64_t>(application.submitted_size + application.journal_size +
+                                                application.call_bytes + info.report.json.size());
+  count_against(info.user, 0, weight - std::exchange(application.weight, weight));
+}
+
 void Core::keep_reserved(const ApplicationId& id, const std::string& user, Now now) {
   const auto reservation = reserved_.find(id);
   if (reservation == reserved_.end() || reservation->second != user) {
@@ -80,10 +94,6 @@ void Core::check_user(const wire::Submission& submission, const Account& account
                 "this cluster does not run jobs as root. Submit as an ordinary user, or with their token from `heddle "
                 "token create --user NAME`; or set security.allow_root.");
   }
-  if (pending_.at(account.name).second > max_pending_size) {
-    throw Error(Code::limit, "the submissions of {} that have not ended take over {}. Wait for some.", account.name,
-                format_bytes(max_pending_size));
-  }
   check_priority(submission.priority);
 }
 
@@ -92,7 +102,7 @@ void Core::submit(const wire::Submission& submission, const Account& account, No
   if (knows(id) && record(id).info.user == account.name) return;
   keep_reserved(id, account.name, now);
   Application submitted{id};
-  check_submission(submission, submitted.stored_size = rpc::encode(submission).size());
+  check_submission(submission, submitted.submitted_size = rpc::encode(submission).size());
   check_user(submission, account);
   submitted.record.submission = submission;
   auto& master_size = submitted.record.submission.master_size;
@@ -111,6 +121,7 @@ void Core::submit(const wire::Submission& submission, const Account& account, No
   info.queue = policy().queue_for(account, submission.queue).name;
   info.priority = submission.priority;
   info.submitted_at = now.wall_millis;
+  require_room(account.name, submitted.submitted_size);
   if (const auto reason = scheduler_.refusal(spec_of(submitted.record)))
     throw Error(Code::unsatisfiable, "{}", *reason);
 
@@ -119,7 +130,6 @@ void Core::submit(const wire::Submission& submission, const Account& account, No
   // A person may have to start it, in a debugger.
   if (submission.external_master)
     application_deadlines_.set(id, now.steady + 10 * config_.applications.register_timeout);
-  count_against(account.name, 0, static_cast<std::int64_t>(submitted.stored_size));
   effects_.notes.push_back(fmt::format("{} submitted by {} to {}: {}", info.id, info.user, info.queue, info.name));
   admit(applications_.emplace(id, std::move(submitted)).first->second);
 }

@@ -17,9 +17,15 @@ const std::string drain_prefix = "drain/";
 
 void Core::recover_drains(const Snapshot& snapshot, Now now) {
   for (const auto& [name, value] : snapshot.beneath(drain_prefix)) {
+    remember_node(name);
     const auto until = drains_[name] = to_number<std::int64_t>(value).value_or(0);
     if (until != 0) drain_deadlines_.set(name, now.steady + std::chrono::milliseconds(until - now.wall_millis));
   }
+}
+
+void Core::remember_node(const std::string& name) {
+  const auto [node, is_new] = nodes_.try_emplace(name);
+  if (is_new) std::tie(node->second.offer.node.name, node->second.live) = std::pair(name, false);
 }
 
 void Core::open_or_close(Node& node) {

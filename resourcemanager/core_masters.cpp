@@ -42,7 +42,6 @@ void check_variety(const scheduler::Application& application, const std::vector<
     if (ask.count == 0) continue;
     if (kinds.emplace(ask.priority, ask.size.millicores, ask.size.memory).second || !ask.size.named.empty()) ++demands;
     if (!ask.place.empty()) ++places;
-    if (ask.place.size() > max_place_size) throw Error(Code::invalid, "an ask's place is longer than any host's name");
   }
   if (demands > max_demands || places > max_places) {
     throw Error(Code::limit, "an application may wait for {} priorities and sizes of container at a time, in {} places",
@@ -111,6 +110,10 @@ std::int64_t Core::ask_master(const ApplicationId& id, const wire::MasterCall& c
     throw Error(Code::limit, "a master may have {} calls to answer, of {} each.", max_unanswered,
                 format_bytes(max_report_size));
   }
+  const auto size = call.method.size() + call.body.size();
+  require_room(application.record.info.user, size);
+  application.call_bytes += size;
+  weigh(application);
   wire::UserCall sent;
   attempt.unanswered.insert(sent.number = ++last_user_call_);
   sent.user = account.name;
@@ -164,6 +167,9 @@ void Core::allocate(const ContainerId& master, const wire::AllocateRequest& requ
   auto& attempt = application.attempt;
   if (!attempt.registered) throw Error(Code::resync, "call register_master first");
   check_report(request.report);
+  if (const auto before = application.record.info.report.json.size(); request.report.json.size() > before) {
+    require_room(application.record.info.user, request.report.json.size() - before);
+  }
   std::vector<ContainerId> released;
   released.reserve(request.release.size());
   for (const auto& id : request.release) released.push_back(ContainerId::parse(id));
@@ -183,6 +189,8 @@ void Core::allocate(const ContainerId& master, const wire::AllocateRequest& requ
     }
   }
   attempt.events.acknowledge(request.acknowledged);
+  if (attempt.events.unacknowledged().empty()) application.call_bytes = 0;
+  weigh(application);
   for (const auto& id : released) {
     if (id != master && application.containers.contains(id)) stop_container(id, wire::ExitReason::STOPPED);
   }
@@ -194,6 +202,8 @@ void Core::set_asks(Application& application, const wire::AllocateRequest& reque
     const auto& ask = asks.emplace_back(scheduler::Ask{
         sent.priority, rpc::from_wire(sent.size), sent.place, sent.count, sent.label, sent.gang, sent.revocable,
         std::chrono::milliseconds(std::clamp<std::int64_t>(sent.run_millis, 0, to_millis(longest_run)))});
+    if (std::max(ask.place.size(), ask.label.size()) > max_place_size)
+      throw Error(Code::invalid, "an ask's place or label is longer than any node's");
     if (ask.count < 0) throw Error(Code::invalid, "an ask's count cannot be {}", ask.count);
     if (ask.size.memory < least_memory)
       throw Error(Code::invalid, "a container needs at least {} of memory", format_bytes(least_memory));
@@ -264,7 +274,9 @@ void Core::append_journal(const ContainerId& master, const wire::JournalRequest&
   if (application.journal_size + size > max_journal_size) {
     throw Error(Code::limit, "the journal would be larger than {}", format_bytes(max_journal_size));
   }
+  require_room(application.record.info.user, size);
   application.journal_size += size;
+  weigh(application);
   effects_.batch[journal_key(application.id, journal.size())] = request.entry;
   journal.push_back(request.entry);
 }

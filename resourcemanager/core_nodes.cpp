@@ -2,12 +2,14 @@
 #include "resourcemanager/core.h"
 #include "thrift/codec.h"
 #include "thrift/identity.h"
+#include "thrift/node_limits.h"
 
 namespace heddle::rm {
 namespace {
 
 /// A launch may be as large as a submission, and a reply must fit a frame.
 constexpr std::size_t max_launches_per_reply = 8;
+constexpr std::size_t max_description_size = 4 * kib;
 constexpr std::size_t max_commands_per_reply = 10'000;
 
 Error unknown_registration(const std::string& name) { return {Code::resync, "{} must register again", name}; }
@@ -16,6 +18,12 @@ Error unknown_registration(const std::string& name) { return {Code::resync, "{} 
 
 wire::NodeRegistration Core::register_node(const wire::NodeRegistrationRequest& request, Now now) {
   const auto& name = request.node.name;
+  auto listed = request;
+  listed.devices.clear();
+  if (rpc::encode(listed).size() > max_description_size || rpc::encode(request).size() > mib) {
+    throw Error(Code::limit, "a node's names, addresses and labels may take {}, and its devices' ids 1 MiB",
+                format_bytes(max_description_size));
+  }
   const auto capacity = rpc::from_wire(request.capacity);
   for (const auto& [resource, ids] : request.devices) {
     if (!capacity.named.contains(resource) || capacity.named.at(resource) != std::ssize(ids)) {
@@ -47,10 +55,10 @@ void Core::sync_node(const std::string& name, const wire::SyncRequest& request, 
   // A leaving node's containers did not fail by themselves, so their exits count as the node's loss.
   if (request.leaving) return lose_node(name, "it shut down", now);
 
-  if (request.problem != node.offer.problem) {
-    node.offer.problem = request.problem;
+  if (const auto problem = rpc::shortened(request.problem); problem != node.offer.problem) {
+    node.offer.problem = problem;
     effects_.notes.push_back(
-        fmt::format("{} is {}", name, request.problem.empty() ? "healthy again" : "unhealthy: " + request.problem));
+        fmt::format("{} is {}", name, problem.empty() ? "healthy again" : "unhealthy: " + problem));
     open_or_close(node);
   }
 
@@ -65,7 +73,7 @@ void Core::sync_node(const std::string& name, const wire::SyncRequest& request, 
   }
   for (const auto& exit : request.exits) {
     const auto id = ContainerId::parse(exit.container_id);
-    if (is_here(id)) container_ended(id, exit, now);
+    if (is_here(id)) container_ended(id, rpc::shortened(exit), now);
   }
   for (const auto& id : request.cleaned) {
     const auto application = applications_.find(ApplicationId::parse(id));

@@ -137,7 +137,7 @@ void Core::bill(Application& application) {
   add(total, record.info.usage);
   add(total, std::exchange(record.billed, record.info.usage), -1);
   stored.usage = total;
-  effects_.batch[fmt::format("{}{}/{}", usage_prefix, stored.queue, stored.user)] = rpc::encode(stored);
+  effects_.bookkeeping[fmt::format("{}{}/{}", usage_prefix, stored.queue, stored.user)] = rpc::encode(stored);
 }
 
 wire::Resources Core::to_wire(const scheduler::Vector& amounts) const {

@@ -10,7 +10,7 @@ Shell::Shell(EventLoop& loop, Options options, std::unique_ptr<Store> store, con
       options_(std::move(options)),
       core_(options_.config, options_.secret, snapshot, {Clock::now(), options_.start_millis}),
       access_(options_.secret, snapshot),
-      audit_(options_.durable ? options_.directory + "/audit.log" : ""),
+      audit_(options_.durable ? options_.directory : ""),
       commits_(loop, std::move(store), snapshot.epoch),
       staging_(loop, options_.directory + "/staging", options_.durable, options_.config.limits),
       nodes_(loop, core_, options_.tcp ? options_.tcp->authority_file : ""),
@@ -19,6 +19,7 @@ Shell::Shell(EventLoop& loop, Options options, std::unique_ptr<Store> store, con
       master_polls_(loop),
       application_polls_(loop),
       membership_polls_(loop),
+      drain_polls_(loop),
       turn_(loop, [this] { turn(); }),
       next_deadline_(loop),
       next_expiry_(loop),
@@ -28,13 +29,15 @@ Shell::Shell(EventLoop& loop, Options options, std::unique_ptr<Store> store, con
     staging_.adopt(id, core_.record(id).info.user, core_.record(id).submission.files);
   }
   staging_.trim();
+  for (const auto& name : access_.members()) core_.remember_node(name);
   server_.limit({options_.config.limits.connections, options_.config.limits.requests_per_second});
   server_.observe(
       {[this](const auto& caller, auto method, const auto& error) { audit_.refused(caller, method, error); },
-       [this](const rpc::Identity& master) {
-         core_.set_connected(ContainerId::parse(master.subject), false, now());
+       [this](const rpc::Identity& master, bool connected) {
+         core_.set_connected(ContainerId::parse(master.subject), connected, now());
          turn_.request();
-       }});
+       },
+       [this](const rpc::Identity& caller) { access_.require_standing(caller, wall_millis()); }});
   serve_access();
   serve_submissions();
   serve_queries();
@@ -88,6 +91,8 @@ void Shell::turn() {
     });
   }
   if (effects.nodes_changed) membership_polls_.wake({});
+  drain_polls_.wake({});
+  commits_.add(std::move(effects.bookkeeping));
   if (const auto due = core_.next_deadline(); due < deadline_set_for_ || !next_deadline_.pending()) {
     next_deadline_.at(deadline_set_for_ = due, [this] { turn(); });
   }

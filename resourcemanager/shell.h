@@ -45,6 +45,7 @@ class Shell {
   // shell_clients.cpp
   void serve_submissions();
   void serve_queries();
+  void send_description(const ApplicationId& id, const rpc::Reply<wire::ApplicationInfo>& reply);
   void serve_queues();
   void serve_operators();
   // shell_masters.cpp
@@ -90,7 +91,9 @@ class Shell {
   Core core_;
   Access access_;
   Audit audit_;
-  std::pair<std::string, ApplicationId> last_inspection_;  ///< An admin's look at logs takes many calls, and one line.
+  /// An admin's look at logs takes many calls, and gets one line a minute.
+  std::tuple<std::string, ApplicationId, std::int64_t> last_inspection_;
+  std::shared_ptr<const wire::ApplicationInfo> last_described_;
   GroupCommit commits_;
   Staging staging_;
   NodeClients nodes_;
@@ -101,6 +104,7 @@ class Shell {
   rpc::LongPolls<ApplicationId> master_polls_;
   rpc::LongPolls<ApplicationId> application_polls_;
   rpc::LongPolls<std::monostate> membership_polls_;
+  rpc::LongPolls<std::monostate> drain_polls_;
   Deferred turn_;
   Timer next_deadline_;
   TimePoint deadline_set_for_;

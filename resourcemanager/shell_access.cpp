@@ -24,7 +24,6 @@ rpc::Identity Shell::authenticate(const rpc::Credentials& credentials) {
     throw Error(Code::unauthenticated, "the token is not valid for this cluster");
   }
   if (!core_.is_latest(master)) throw Error(Code::stale, "{} is no longer the master of its application", master.str());
-  core_.set_connected(master, true, now());
   return {Role::master, master.str(), core_.record(master.application).info.user};
 }
 
@@ -111,8 +110,8 @@ void Shell::serve_access() {
     if (!options_.tcp) throw Error(Code::invalid, "an embedded cluster has nothing to check");
     const auto& user = call.caller.user;
     if (checking_.contains(user)) throw Error(Code::limit, "your last check is still under way. Wait for it.");
-    check_cluster({loop_, core_, nodes_, access_.members(), options_.tcp->authority_file, tcp_address_}, user,
-                  call.request, lifetime_.guard([this, user, reply = call.reply](const wire::CheckResult& result) {
+    check_cluster({loop_, core_, nodes_, options_.tcp->authority_file, tcp_address_}, user, call.request,
+                  lifetime_.guard([this, user, reply = call.reply](const wire::CheckResult& result) {
                     checking_.erase(user);
                     reply(result);
                   }));

@@ -49,11 +49,26 @@ void Shell::serve_submissions() {
   });
 }
 
+/// Any number of calls may wait for one change, so they share one copy of a large report until it is stored.
+void Shell::send_description(const ApplicationId& id, const rpc::Reply<wire::ApplicationInfo>& reply) {
+  const auto* last = last_described_.get();
+  const bool is_same = last != nullptr && last_described_.use_count() > 1 && core_.knows(id) &&
+                       last->version == core_.record(id).info.version;
+  if (!reply.waiting()) return;
+  try {
+    if (!is_same) last_described_ = std::make_shared<wire::ApplicationInfo>(core_.describe(id, now()));
+  } catch (const Error& error) {
+    return reply.fail(error);
+  }
+  store_changes();
+  commits_.when_stored([reply, info = last_described_] { reply(*info); });
+}
+
 void Shell::serve_queries() {
   namespace methods = wire::client_protocol;
   logs_.serve(server_, [this](const rpc::Identity& caller, const std::string& typed) {
     const auto id = find(caller, typed, "read the logs of");
-    const auto inspection = std::pair(caller.user, id);
+    const auto inspection = std::tuple(caller.user, id, wall_millis() / to_millis(1min));
     if (core_.record(id).info.user != caller.user && std::exchange(last_inspection_, inspection) != inspection) {
       audit_.done(caller, wire::log_protocol::read_log.name, id.str());
     }
@@ -63,8 +78,9 @@ void Shell::serve_queries() {
     const auto id = find(call.caller, call.request.application_id);
     application_polls_.park(id, rpc::wait_limit(call.request.wait_millis),
                             [this, id, reply = call.reply, known = call.request.known_version](bool must) {
-                              return (must || core_.differs(id, known)) &&
-                                     answer(reply, [&] { return core_.describe(id, now()); });
+                              if (!must && !core_.differs(id, known)) return false;
+                              send_description(id, reply);
+                              return true;
                             });
   });
   server_.on(methods::list_applications, {Role::user}, [this](auto& call) {
@@ -76,10 +92,9 @@ void Shell::serve_queries() {
       throw Error(Code::limit, "a call may wait for {} nodes", max_awaited);
     std::ranges::for_each(call.request.awaited, check_node_name);
     membership_polls_.park({}, rpc::wait_limit(call.request.wait_millis),
-                           [this, reply = call.reply, awaited = call.request.awaited](bool must) {
-                             const auto live = [&](const auto& name) { return core_.live_node(name) != nullptr; };
-                             return (must || std::ranges::all_of(awaited, live)) &&
-                                    answer(reply, [&] { return core_.list_nodes(); });
+                           [this, reply = call.reply, awaited = call.request.awaited](bool must) mutable {
+                             while (!awaited.empty() && core_.live_node(awaited.back()) != nullptr) awaited.pop_back();
+                             return (must || awaited.empty()) && answer(reply, [&] { return core_.list_nodes(); });
                            });
   });
 }
@@ -125,7 +140,7 @@ void Shell::serve_operators() {
         std::chrono::milliseconds(std::clamp<std::int64_t>(call.request.timeout_millis, 0, to_millis(24h * 3650)));
     if (!call.request.only_watch && core_.drain(name, timeout, now()))
       audit_.done(call.caller, methods::drain_node.name, name);
-    membership_polls_.park({}, rpc::wait_limit(call.request.wait_millis), [this, name, reply = call.reply](bool must) {
+    drain_polls_.park({}, rpc::wait_limit(call.request.wait_millis), [this, name, reply = call.reply](bool must) {
       const bool waits = core_.knows_node(name) && core_.describe_node(name).state == wire::NodeState::DRAINING;
       return (must || !waits) && answer(reply, [&] { return core_.describe_node(name); });
     });

@@ -1,6 +1,7 @@
 #include "common/log.h"
 #include "resourcemanager/shell.h"
 #include "thrift/findings.h"
+#include "thrift/node_limits.h"
 #include "wire/node.h"
 
 namespace heddle::rm {
@@ -49,6 +50,11 @@ void Shell::serve_nodes() {
                     enrolment->only_user);
       }
       offer.only_user = enrolment->only_user;
+      for (const auto& [resource, amount] : offer.capacity.named) {
+        // A cluster has room for only a few.
+        if (resource != "gpu" && !core_.knows_resource(resource))
+          throw Error(Code::denied, "a node of one user's cannot bring in a new kind of resource, '{:.100}'", resource);
+      }
     }
     prove(call.caller, offer.node, [this, offer, reply = call.reply](const std::optional<Error>& error) {
       if (error) return reply.fail(*error);
@@ -62,10 +68,11 @@ void Shell::serve_nodes() {
     node_polls_.end(name);
     if (call.request.leaving) return call.reply();
     const auto heartbeat = std::min<Duration>(options_.config.nodes.timeout / 5, 2s);
-    node_polls_.park(name, heartbeat, [this, name, reply = call.reply, number = call.request.registration](bool must) {
-      return (must || core_.has_commands(name, number)) &&
-             answer(reply, [&] { return core_.commands_for(name, number); });
-    });
+    node_polls_.park(name, call.request.exits.size() >= rpc::max_exits_per_sync ? 0s : heartbeat,
+                     [this, name, reply = call.reply, number = call.request.registration](bool must) {
+                       return (must || core_.has_commands(name, number)) &&
+                              answer(reply, [&] { return core_.commands_for(name, number); });
+                     });
   });
 }
 

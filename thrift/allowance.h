@@ -27,6 +27,8 @@ class Allowance {
   std::int64_t connections = 0;
   std::int64_t arriving = 0;
   std::int64_t unsent = 0;
+  /// What its calls hold until they are answered or given up, even if their connection has closed.
+  std::int64_t unanswered = 0;
 
  private:
   TimePoint paid_until_;

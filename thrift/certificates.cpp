@@ -46,6 +46,16 @@ std::string make(const std::string& name, EVP_PKEY* key, Duration lifetime, X509
 
 }  // namespace
 
+bool is_certificate_name(std::string_view name) {
+  constexpr std::size_t longest = 63;  // What a common name holds.
+  const auto has_only = [&](std::string_view allowed) {
+    return name.find_first_not_of(allowed) == std::string_view::npos;
+  };
+  const bool is_address = has_only("0123456789.") && name.find('.') != std::string_view::npos;
+  return !name.empty() && name.size() <= longest && has_only("abcdefghijklmnopqrstuvwxyz0123456789.-_") &&
+         name.find_first_of(".-_") != 0 && !is_address;
+}
+
 std::string make_private_key() {
   const auto key = own(OPENSSL(EVP_PKEY_Q_keygen)(nullptr, nullptr, "EC", "P-256"), OPENSSL(EVP_PKEY_free));
   return to_pem(

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
 
 #include "common/clock.h"
 
@@ -13,6 +14,9 @@ namespace heddle::rpc {
 
 /// The name in the ResourceManager's certificate. A node's holds the node's name, which can never be this one.
 inline constexpr const char* resourcemanager_name = "resourcemanager";
+
+/// Up to 63 lower-case letters, digits, '.', '-' and '_', which start with no mark and are no IP address.
+bool is_certificate_name(std::string_view name);
 
 struct KeyPair {
   std::string certificate;

@@ -66,6 +66,11 @@ class Client::State : public std::enable_shared_from_this<State> {
     return last_number_ - (std::int64_t{sequence_of(last_number_)} - sequence + sequences) % sequences;
   }
 
+  Source source() const {
+    return endpoint_.name.empty() || endpoint_.name == resourcemanager_name ? Source::resourcemanager
+                                                                            : Source::stranger;
+  }
+
   void send(const Pending& call) {
     if (!call.message.empty()) connection_->send(call.message, {call.attachment});
   }
@@ -107,7 +112,7 @@ class Client::State : public std::enable_shared_from_this<State> {
     if (call == calls_.end()) return;
     // What the callback throws is its caller's business, not a fault of the connection, so it runs from the loop.
     loop_.post([self = shared_from_this(), finished = std::move(call->second.finished),
-                error = message.read_reply(*call->second.response),
+                error = message.read_reply(*call->second.response, source()),
                 attachment = std::make_shared<Attachment>(std::move(attachment))] {
       if (!self->shut_down_) finished(error, std::move(*attachment));
     });

@@ -21,11 +21,12 @@ constexpr std::int16_t error_field = 1;
 /// hundreds. So a message gets a budget of items that grows with its size.
 class Decoder final : public Compact {
  public:
-  explicit Decoder(std::string_view bytes)
+  Decoder(std::string_view bytes, Source source)
       : Compact(std::make_shared<TMemoryBuffer>(reinterpret_cast<std::uint8_t*>(const_cast<char*>(bytes.data())),
                                                 static_cast<std::uint32_t>(bytes.size())),
                 static_cast<std::int32_t>(bytes.size()), static_cast<std::int32_t>(bytes.size())),
-        items_left_(std::min(bytes.size(), free_items + bytes.size() / bytes_per_item)) {}
+        items_left_(source == Source::stranger ? std::min(bytes.size(), free_items + bytes.size() / bytes_per_item)
+                                               : bytes.size()) {}
 
   std::size_t remaining() const { return trans_->available_read(); }
 
@@ -65,9 +66,9 @@ class Decoder final : public Compact {
 };
 
 template <class Read>
-void read_with(std::string_view bytes, Read read) {
+void read_with(std::string_view bytes, Read read, Source source = Source::stranger) {
   try {
-    Decoder decoder(bytes);
+    Decoder decoder(bytes, source);
     read(decoder);
   } catch (const apache::thrift::TException& exception) {
     throw Error(Code::invalid, "malformed message: {}", exception.what());
@@ -111,8 +112,8 @@ std::string encode(const Struct& value) {
   return write_with([&](Compact& encoder) { value.write(&encoder); });
 }
 
-void decode(std::string_view bytes, Struct& value) {
-  read_with(bytes, [&](Decoder& decoder) { value.read(&decoder); });
+void decode(std::string_view bytes, Struct& value, Source source) {
+  read_with(bytes, [&](Decoder& decoder) { value.read(&decoder); }, source);
 }
 
 std::string encode_call(std::string_view method, std::int32_t sequence, const Struct& request) {
@@ -142,24 +143,27 @@ void Message::read_request(Struct& request) const {
   });
 }
 
-std::optional<Error> Message::read_reply(Struct& response) const {
+std::optional<Error> Message::read_reply(Struct& response, Source source) const {
   bool answered = false;
   std::optional<Error> error;
   try {
-    read_with(body_, [&](Decoder& decoder) {
-      decoder.read_envelope([&](std::int16_t id) {
-        if (id == response_field) {
-          response.read(&decoder);
-        } else if (id == error_field) {
-          wire::Error sent;
-          sent.read(&decoder);
-          error = from_wire(sent);
-        } else {
-          return false;
-        }
-        return answered = true;
-      });
-    });
+    read_with(
+        body_,
+        [&](Decoder& decoder) {
+          decoder.read_envelope([&](std::int16_t id) {
+            if (id == response_field) {
+              response.read(&decoder);
+            } else if (id == error_field) {
+              wire::Error sent;
+              sent.read(&decoder);
+              error = from_wire(sent);
+            } else {
+              return false;
+            }
+            return answered = true;
+          });
+        },
+        source);
   } catch (const Error& malformed) {
     return malformed;
   }

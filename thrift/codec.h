@@ -17,13 +17,16 @@ namespace heddle::rpc {
 using Struct = apache::thrift::TBase;
 
 std::string encode(const Struct& value);
+/// Bytes from a stranger may list only so many items. What the ResourceManager stores or sends has no such limit: it
+/// may hold the lists of a message that passed, without the padding that let it pass.
+enum class Source : std::uint8_t { stranger, resourcemanager };
 /// Throws Code::invalid.
-void decode(std::string_view bytes, Struct& value);
+void decode(std::string_view bytes, Struct& value, Source source = Source::stranger);
 
 template <class Value>
-Value decode(std::string_view bytes) {
+Value decode(std::string_view bytes, Source source = Source::stranger) {
   Value value;
-  decode(bytes, value);
+  decode(bytes, value, source);
   return value;
 }
 
@@ -45,7 +48,7 @@ class Message {
   /// Throws Code::invalid.
   void read_request(Struct& request) const;
   /// Returns the error that the server sent, or the reason that the reply cannot be read.
-  std::optional<Error> read_reply(Struct& response) const;
+  std::optional<Error> read_reply(Struct& response, Source source = Source::stranger) const;
 
  private:
   std::string method_;

@@ -92,7 +92,8 @@ void Connection::read_attachment(std::size_t filled) {
 void Connection::take_frames() {
   try {
     while (open_ && !finishing_) {
-      paused_ = pushes_back_ && (output_bytes_ > backlog_bytes || output_.size() > backlog_pieces);
+      const bool overdrawn = allowance_ && allowance_->unsent > Allowance::most_buffered;
+      paused_ = pushes_back_ && (output_bytes_ > (overdrawn ? 0 : backlog_bytes) || output_.size() > backlog_pieces);
       if (paused_ || !take_frame()) return;
     }
   } catch (const Error& error) {

@@ -5,6 +5,7 @@
 #include "common/crypto.h"
 #include "common/error.h"
 #include "common/files.h"
+#include "common/units.h"
 
 namespace heddle::rpc {
 
@@ -24,7 +25,11 @@ void check_files(const std::vector<wire::StagedFile>& files) {
 
 void check_launch_spec(const wire::LaunchSpec& spec) {
   if (spec.command.empty()) throw Error(Code::invalid, "the command is empty");
-  const auto check_text = [](const std::string& text) {
+  constexpr std::int64_t largest = 4 * mib;  // Twice what Linux lets a program start with by default.
+  std::int64_t size = 0;
+  const auto check_text = [&](const std::string& text) {
+    if ((size += std::ssize(text) + 1) > largest)
+      throw Error(Code::limit, "a command and its variables may take {}", format_bytes(largest));
     if (text.find('\0') != std::string::npos) throw Error(Code::invalid, "a command or variable holds a NUL byte");
   };
   check_text(spec.directory);

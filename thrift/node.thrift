@@ -51,7 +51,7 @@ struct SyncRequest {
   2: i64 acknowledged
   /** News may be repeated, and is taken once a response to a call that carried it arrives. */
   3: list<ContainerStart> started
-  /** An exit is sent once the container's whole process tree is gone. */
+  /** An exit is sent once the container's whole process tree is gone. A call with 1,000 returns at once. */
   4: list<types.ContainerExit> exits
   /** Finished applications whose files are gone. */
   5: list<string> cleaned

@@ -25,23 +25,38 @@ class ConnectionResponder final : public Responder {
       : connection_(connection), method_(call.method()), sequence_(call.sequence()), in_flight_(std::move(in_flight)) {
     ++*in_flight_;
   }
-  ~ConnectionResponder() override { --*in_flight_; }
+  ~ConnectionResponder() override {
+    --*in_flight_;
+    if (allowance_) allowance_->unanswered -= weight_;
+  }
+
+  /// A user's replies are refused, and not kept, while that user leaves too many unread.
+  void draw_on(std::shared_ptr<Allowance> allowance, std::size_t request_size, bool is_users) {
+    constexpr std::int64_t overhead = 16 * kib;
+    allowance_ = std::move(allowance);
+    allowance_->unanswered += weight_ = overhead + 2 * static_cast<std::int64_t>(request_size);
+    is_users_ = is_users;
+  }
+  /// Its handler has returned, so the time that an answer takes from now on has not been charged.
+  void defer() { deferred_ = true; }
 
   void succeed(const Struct& response, Attachment attachment) override {
+    if (is_users_ && allowance_->unsent > Allowance::most_buffered) {
+      return fail(Error(Code::limit, "{} of your replies have not been read yet. Read those first.",
+                        format_bytes(Allowance::most_buffered)));
+    }
+    const auto start = Clock::now();
     const auto message = encode_reply(method_, sequence_, response);
     if (message.size() > max_message_size) {
       return fail(Error(Code::limit, "the reply to {} is larger than {}", method_, format_bytes(max_message_size)));
     }
-    if (refusable && refusable->unsent > Allowance::most_buffered) {
-      return fail(Error(Code::limit, "{} of your replies have not been read yet. Read those first.",
-                        format_bytes(Allowance::most_buffered)));
-    }
     send(message, std::move(attachment));
+    if (is_users_ && deferred_) allowance_->charge(start, Clock::now() - start, INT64_MAX);
   }
 
   void fail(const Error& error) override {
     // An error may quote the request, which may itself be as large as a message can be.
-    constexpr std::size_t longest = 64 * kib;
+    constexpr std::size_t longest = 16 * kib;
     const Error bounded(error.code(), "{}", std::string_view(error.what()).substr(0, longest));
     send(encode_failure(method_, sequence_, bounded), {});
   }
@@ -50,9 +65,6 @@ class ConnectionResponder final : public Responder {
     const auto connection = connection_.lock();
     return connection && connection->is_open();
   }
-
-  /// A user's, whose replies are not kept past it.
-  std::shared_ptr<Allowance> refusable;
 
  private:
   void send(std::string_view message, Attachment attachment) {
@@ -63,6 +75,10 @@ class ConnectionResponder final : public Responder {
   std::string method_;
   std::int32_t sequence_;
   std::shared_ptr<int> in_flight_;
+  std::shared_ptr<Allowance> allowance_;
+  std::int64_t weight_ = 0;
+  bool is_users_ = false;
+  bool deferred_ = false;
 };
 
 }  // namespace
@@ -82,7 +98,7 @@ struct Server::State {
   std::map<std::string, Route, std::less<>> routes;
   Limits limits;
   Observers observers;
-  /// By user, and whether it is that of their masters and containers. One stays, so that reconnecting forgives nothing.
+  /// By user or node, and whether it is not a user's own. One stays, so that reconnecting forgives nothing.
   std::map<std::pair<std::string, bool>, std::shared_ptr<Allowance>> allowances;
   std::map<std::string, int> subjects;  ///< Connections, for all but users.
   std::list<Session> strangers;         ///< Oldest first.
@@ -108,7 +124,7 @@ class Server::Session {
     deadline_.after(hello_deadline, [this] { end(); });
     connection_->limit_frames(max_hello_size);
     connection_->start({[this](std::string_view bytes, Attachment attachment) {
-                          receive(Message(bytes), std::move(attachment.bytes));
+                          receive(Message(bytes), bytes.size(), std::move(attachment.bytes));
                         },
                         [this](const Error& reason) {
                           if (reason.code() != Code::unavailable) log::warning("dropped a client: {}", reason.what());
@@ -125,8 +141,7 @@ class Server::Session {
     if (allowance_) --allowance_->connections;
     if (!is_user() && --server_.subjects.at(identity_.subject) == 0) {
       server_.subjects.erase(identity_.subject);
-      if (identity_.role == Role::master && server_.observers.on_master_left)
-        server_.observers.on_master_left(identity_);
+      tell_of_master(false);
     }
     server_.known.erase(position_);
   }
@@ -135,13 +150,21 @@ class Server::Session {
   bool is_user() const { return identity_.role == Role::user; }
   std::int64_t factor() const { return is_user() ? 1 : workload_factor; }
 
-  void receive(const Message& message, std::string attachment) {
+  void tell_of_master(bool connected) const {
+    if (identity_.role == Role::master && server_.observers.on_master)
+      server_.observers.on_master(identity_, connected);
+  }
+
+  void receive(const Message& message, std::size_t size, std::string attachment) {
     constexpr std::size_t longest_name = 200;
     if (!message.is_call() || message.method().size() > longest_name) throw Error(Code::invalid, "expected a call");
     const auto responder = std::make_shared<ConnectionResponder>(connection_, message, in_flight_);
     try {
-      if (is_user()) responder->refusable = allowance_;
-      if (greeted_) return dispatch({identity_, uid_.has_value(), message, std::move(attachment), responder});
+      if (allowance_) responder->draw_on(allowance_, size, is_user());
+      if (greeted_) {
+        dispatch({identity_, uid_.has_value(), message, std::move(attachment), responder});
+        return responder->defer();
+      }
       greet(message);
       responder->succeed(wire::Empty(), {});
     } catch (const std::exception& exception) {
@@ -156,13 +179,16 @@ class Server::Session {
 
   void count_connection() {
     const auto others = server_.subjects.find(identity_.subject);
-    if (!is_user() && others != server_.subjects.end() && others->second == max_connections_of_a_subject) {
+    if (!is_user() && identity_.role != Role::joiner && others != server_.subjects.end() &&
+        others->second == max_connections_of_a_subject) {
       // Its earlier ones may be dead, and not known to be yet.
       throw Error(identity_.role == Role::node ? Code::unavailable : Code::limit,
                   "{} has {} connections here, and may have no more", identity_.subject, others->second);
     }
-    if (identity_.role != Role::node && identity_.role != Role::resourcemanager) {
-      auto& allowance = server_.allowances[{identity_.user, !is_user()}];
+    if (identity_.role != Role::resourcemanager) {
+      // No user's name has a colon.
+      auto& allowance =
+          server_.allowances[{identity_.role == Role::node ? ":" + identity_.subject : identity_.user, !is_user()}];
       if (!allowance) allowance = std::make_shared<Allowance>();
       if (allowance->connections >= factor() * server_.limits.connections) {
         throw Error(Code::limit, "{} has {} here, and may have no more. Close some, or have limits.connections raised.",
@@ -171,7 +197,7 @@ class Server::Session {
       ++allowance->connections;
       connection_->draw_on(allowance_ = allowance);
     }
-    if (!is_user()) ++server_.subjects[identity_.subject];
+    if (!is_user() && ++server_.subjects[identity_.subject] == 1) tell_of_master(true);
   }
 
   /// A refusal would fail a job, so its masters and containers are only made to wait.
@@ -205,7 +231,12 @@ class Server::Session {
   }
 
   void dispatch(Incoming incoming) {
+    if (server_.observers.on_call) server_.observers.on_call(identity_);
     if (!allowance_) return route(incoming);
+    if (allowance_->unanswered > factor() * Allowance::most_buffered) {
+      throw Error(Code::limit, "too many calls of {} are waiting for their answers. Wait for those first.",
+                  identity_.user);
+    }
     const auto start = Clock::now();
     const auto rate = server_.limits.calls_per_second;
     if (is_user() && allowance_->delay(start) > Duration::zero()) {

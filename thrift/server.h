@@ -72,8 +72,10 @@ class Server {
   struct Observers {
     /// A caller was refused a connection, or a call that is not theirs to make.
     std::function<void(const Identity&, std::string_view method, const Error&)> on_refused;
-    /// A master's last connection has closed.
-    std::function<void(const Identity&)> on_master_left;
+    /// A master's first connection has opened, or its last has closed.
+    std::function<void(const Identity&, bool connected)> on_master;
+    /// Before each call. Throws if the caller's rights have ended, and drop() has yet to close its connection.
+    std::function<void(const Identity&)> on_call;
   };
 
   Server(EventLoop& loop, Authenticate authenticate);

@@ -79,9 +79,9 @@ Context client_context(const std::string& authority) {
 }
 
 void aim(SSL* tls, const Endpoint& endpoint) {
-  // To OpenSSL, a name that starts with a dot means any beneath it.
-  require(!endpoint.name.empty() && !endpoint.name.starts_with('.') &&
-          OPENSSL(SSL_set1_host)(tls, endpoint.name.c_str()) == 1 &&
+  // OpenSSL would match more names than this one, and each spelling would be given a session of its own.
+  if (!is_certificate_name(endpoint.name)) throw Error(Code::invalid, "'{:.100}' cannot name a daemon", endpoint.name);
+  require(OPENSSL(SSL_set1_host)(tls, endpoint.name.c_str()) == 1 &&
           OPENSSL(SSL_set_ex_data)(tls, 0, const_cast<Endpoint*>(&endpoint)) == 1);
   auto& cache = ClientCache::get();
   const std::lock_guard lock(cache.mutex);

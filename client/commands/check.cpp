@@ -57,7 +57,7 @@ int check(const std::string& folder, Words paths, bool as_json) {
   std::ranges::transform(paths, paths.begin(), absolute_path);
   text += fmt::format("Checked the addresses, ports, clocks, cgroups and disks of {}{}: {}.\n",
                       format_count(result.nodes, "node"),
-                      paths.empty() ? "" : ", and that they share " + printable(join(paths, ", ")),
+                      paths.empty() ? "" : ", and whether they share " + printable(join(paths, ", ")),
                       all.empty() ? "all is well" : format_count(std::ssize(all), "problem"));
   as_json ? print_json({{"nodes", result.nodes}, {"findings", all}}) : print(text);
   return all.empty() ? exit_success : exit_job_failed;

@@ -62,6 +62,14 @@ int cluster_up(const std::string& folder, const UpCommand& command) {
   Config::parse(config_text, command.config);
   const ClusterDirectory directory(folder);
   const auto lock = directory.lock();
+  const auto is_retired = std::bind_front(&ClusterDirectory::is_retired, &directory);
+  if (!directory.has_manager() && directory.nodes().empty() &&
+      std::ranges::any_of(list_directory(directory.path()), is_retired)) {
+    throw Error(
+        Code::denied,
+        "the node in {} has been removed from its cluster. `heddle cluster join`, with a new line, brings it back.",
+        directory.path());
+  }
   if (!directory.has_cluster()) directory.found();
   if (directory.spans_hosts() && (command.nodes || command.size.millicores || command.size.memory)) {
     throw Error(

@@ -63,11 +63,23 @@ void add_node(Cluster& cluster, const ClusterDirectory& directory, const std::st
   try {
     directory.set_settings(name, settings);
     start_daemons(directory, {name});
-  } catch (const Error&) {
+  } catch (const Error& error) {
     stop_daemons(directory, {name});
+    const auto log = path_exists(directory.log_of(name)) ? read_file(directory.log_of(name)) : "";
     remove_tree(directory.folder_of(name));
-    throw;
+    if (std::string_view(error.what()).find(directory.log_of(name)) == std::string_view::npos) throw;
+    throw Error(error.code(), "{} did not join, and has been stopped. Its log ended:\n{}", name, last_lines(log, 5));
   }
+}
+
+/// Starts it. A node that was removed while it was off learns of that only now.
+bool is_still_member(const ClusterDirectory& directory, const std::string& name) {
+  try {
+    start_daemons(directory, {name});
+  } catch (const Error&) {
+    if (!directory.is_retired(name)) throw;
+  }
+  return !directory.is_retired(name);
 }
 
 void say_whose_jobs() {
@@ -132,8 +144,7 @@ int join_cluster(const std::string& folder, Membership command) {
       throw Error(Code::already_exists, "{} belongs to another cluster. Give this one a folder of its own with --dir.",
                   directory.path());
     }
-    if (path_exists(directory.folder_of(name) + "/token")) {
-      start_daemons(directory, {name});
+    if (path_exists(directory.folder_of(name) + "/token") && is_still_member(directory, name)) {
       return say("{} had joined already, and is up.\n", name), exit_success;
     }
   }

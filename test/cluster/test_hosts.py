@@ -249,6 +249,7 @@ def test_a_node_for_one_user_gets_nobody_elses_work(lab, why):
     hers, his = lab.laptop_of(alice), lab.laptop_of(bob)
     assert hers("run", "--", "hostname").out == "hers\n"
     assert f"no node can run {bob.name}'s containers" in his("run", "--", "true", code=CANNOT_FIT).err
+    assert [finding["kind"] for finding in his.findings()] == ["account"]
     lab.join("open")
     assert {his("run", "--", "hostname").out for _ in range(3)} == {"open\n"}
 
@@ -332,6 +333,7 @@ def test_a_removed_host_comes_back_only_with_a_new_line(lab):
     wait_until(lambda: not node.json("cluster", "status")["daemons"], "its daemon has stopped")
     write(node.host.path(f"{FOLDER}/n2/token"), token)
     assert "has been removed" in node("cluster", "up", code=None).err
+    assert "has been removed" in node("cluster", "up", code=DENIED).err
     assert "revoked" in node.paste(lab.line, code=DENIED).err
     node.paste(head("cluster", "invite").out, *SIZE)
     assert head.nodes()["n2"]["state"] == "RUNNING"
@@ -378,3 +380,15 @@ def test_a_nearly_full_disk_stops_only_new_placements_and_recovers_unaided(lab):
     assert laptop.status(waiting)["state"] == "ACCEPTED"
     node.host.sh("rm /var/lib/filler")
     laptop("app", "wait", waiting)
+
+
+def test_a_host_that_is_off_is_still_known_after_a_restart_and_can_be_removed_and_join_again(lab):
+    head = lab.init()
+    node = lab.join("n2")
+    head("node", "drain", "n2")
+    for each, verb in ((node, "down"), (head, "down"), (head, "up")):
+        each("cluster", verb)
+    assert head.nodes()["n2"]["state"] == "LOST"
+    head("node", "remove", "n2")
+    node.paste(head("cluster", "invite").out, *SIZE)
+    assert head.nodes()["n2"]["state"] == "RUNNING"

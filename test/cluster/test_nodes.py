@@ -185,3 +185,9 @@ def test_a_node_that_stops_takes_its_containers_with_it_and_says_so(cluster, mas
     os.kill(cluster.daemons()[grant.node.name], signal.SIGTERM)
     master.wait_for(lambda: master.exits)
     assert master.exits[0].reason == wire.ExitReason.NODE_LOST and "it shut down" in master.exits[0].message
+
+
+def test_a_master_that_never_registers_is_killed_too(cluster):
+    application = cluster.detach("submit", write("app.yaml", "master: {command: sleep 1d}"))
+    wait_until(lambda: cluster.status(application)["master_pid"], "its master runs")
+    assert "was killed" in cluster("app", "kill", application).err

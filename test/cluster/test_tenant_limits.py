@@ -2,11 +2,12 @@
 
 import contextlib
 import getpass
+import os
 import struct
 
 import pytest
 from harness import OVER_LIMIT, wait_until, write
-from idl import Master, Refused, manager_of, refusal, wire
+from idl import Master, Peer, Refused, manager_of, refusal, wire
 
 MIB = 1 << 20
 
@@ -116,3 +117,113 @@ def test_a_master_cannot_fill_the_scheduler_with_asks(limited):
         places = [wire.Ask(priority=0, size=Master.SIZE, count=1, place=f"host-{n}") for n in range(100_001)]
         assert [refusal(master.allocate, asks=asks) for asks in (kinds, places)] == ["LIMIT", "LIMIT"]
         master.grant()
+
+
+def submit(peer, **fields):
+    application = peer.call("new_application").application_id
+    peer.call("submit_application", application_id=application, **fields)
+    return application
+
+
+@pytest.mark.parametrize("padding", ["variable", "report"])
+def test_a_submission_that_passes_only_by_its_padding_stops_no_daemon(limited, padding):
+    """The list of its words is too long for a message without that padding, which the store and the node do not get."""
+    cluster, mine, _ = limited("{}")
+    filler, daemons = "x" * 400_000, cluster.daemons()
+    spec = wire.LaunchSpec(command=["true"] + ["a"] * 100_000, environment={"A": filler * (padding == "variable")})
+    with manager_of(cluster).hello(mine) as peer:
+        report = wire.Report(json=filler * (padding == "report"))
+        application = submit(peer, master=spec, master_size=Master.SIZE, report=report, max_attempts=1)
+    cluster("app", "wait", application, code=1)
+    assert cluster.daemons() == daemons
+    cluster("cluster", "down")
+    cluster.up()
+    assert cluster.status(application)["state"] == "FAILED"
+
+
+def test_a_huge_command_is_refused_and_a_long_one_is_not_quoted_back_whole(limited):
+    cluster, mine, _ = limited("{}")
+    with Master(cluster, mine) as master:
+        grant = master.grant()
+        node = master.node_of(grant)
+        assert refusal(node.call, "start_container", grant=grant, spec=wire.LaunchSpec(["x" * 5 * MIB])) == "LIMIT"
+        node.call("start_container", grant=grant, spec=wire.LaunchSpec(["x" * 3 * MIB]))
+        master.wait_for(lambda: master.exits)
+        assert len(master.exits[0].message) <= 4096
+        long_label = wire.Ask(size=Master.SIZE, count=1, place="host", label="x" * MIB)
+        assert refusal(master.allocate, asks=[long_label]) == "INVALID"
+
+
+def test_journals_count_against_their_user(limited):
+    cluster, mine, other = limited("{}")
+    with contextlib.ExitStack() as masters:
+        outcomes = [
+            refusal(
+                masters.enter_context(Master(cluster, mine)).manager.call,
+                "append_journal",
+                index=0,
+                entry=bytes(15 * MIB),
+            )
+            for _ in range(35)
+        ]
+        assert outcomes == [None] * 34 + ["LIMIT"]
+        assert is_served(cluster, other)
+    with Master(cluster, mine) as master:
+        master.manager.call("append_journal", index=0, entry=bytes(15 * MIB))
+
+
+def test_calls_that_wait_count_even_after_their_connection_has_closed(limited):
+    cluster, mine, other = limited("{requests_per_second: 1000000}")
+    with pytest.raises(Refused, match="waiting for their answers"):
+        for _ in range(20):
+            with manager_of(cluster).hello(other) as peer:
+                for _ in range(2000):
+                    peer.send("list_nodes", awaited=["absent"], wait_millis=60_000)
+                peer.call("who_am_i")
+    assert is_served(cluster, mine)
+
+
+def test_a_container_that_has_ended_can_leave_no_call_on_its_node(limited, tmp_path):
+    cluster, mine, _ = limited("{}")
+    with Master(cluster, mine) as master:
+        grant = master.grant()
+        master.launch(grant, f"printf $HEDDLE_CONTAINER_TOKEN > {tmp_path}/token")
+        master.wait_for(lambda: master.exits)
+        with Peer(grant.node.address, grant.node.name, cluster.folder / "ca.pem") as node:
+            assert refusal(node.hello((tmp_path / "token").read_text()).call, "call_master") == "STALE"
+
+
+def test_a_tenant_pushes_only_their_own_applications_out_of_the_history(start_cluster):
+    cluster = start_cluster("--config", write("config.yaml", "applications: {history: 4}"))
+    cluster("run", "--", "echo", "kept")
+    kept = cluster.status()["id"]
+    if os.geteuid() != 0:
+        pytest.skip("it needs root, for a node that takes every user's applications")
+    with manager_of(cluster).hello(cluster("token", "create", "--user", "other").out.strip()) as peer:
+        for _ in range(20):
+            peer.call("kill_application", application_id=submit(peer, external_master=True))
+    assert len(cluster.json("app", "list")) == 4
+    assert "kept" in cluster("app", "logs", kept).out
+
+
+def test_a_join_line_is_worth_nothing_once_it_has_ended_and_cannot_fill_the_cluster(limited):
+    cluster, mine, _ = limited("{}")
+    with manager_of(cluster).hello(mine) as admin, contextlib.ExitStack() as hosts:
+        line = admin.call("create_token", joins=True)
+        *_, host = (hosts.enter_context(manager_of(cluster)).hello(line.token) for _ in range(20))
+        tokens = [host.call("enrol_node", node=f"n{n}", nonce=str(n)).token for n in range(1000)]
+        assert refusal(host.call, "enrol_node", node="one-more", nonce="0") == "LIMIT"
+        assert refusal(host.call, "enrol_node", node="10.0.0.1", nonce="0") == "INVALID"
+        unseen = hosts.enter_context(manager_of(cluster)).hello(tokens[0])
+        admin.call("revoke_tokens", id=line.info.id)
+        assert unseen.has_hung_up()
+        with manager_of(cluster) as again:
+            assert refusal(again.hello, tokens[0]) == "STALE"
+
+
+def test_a_node_cannot_describe_itself_at_any_length(limited):
+    cluster, *_ = limited("{}")
+    with manager_of(cluster).hello((cluster.folder / "node-1/token").read_text()) as node:
+        offer = {"node": wire.NodeAddress(name="node-1", host="x" * MIB), "capacity": wire.Resources()}
+        assert refusal(node.call, "register_node", **offer) == "LIMIT"
+    assert cluster.nodes()["node-1"]["state"] == "RUNNING"

@@ -5,7 +5,7 @@ import json
 import os
 
 import pytest
-from harness import DENIED, NOT_FOUND, USAGE, wait_until, write
+from harness import DENIED, NOT_FOUND, USAGE, write
 from idl import Master, manager_of, refusal
 
 QUEUES = """
@@ -149,9 +149,14 @@ def test_the_audit_log_says_who_did_what(cluster):
     assert (cluster.folder / "resourcemanager/audit.log").stat().st_mode & 0o077 == 0
 
 
-def test_refusals_cannot_flood_the_audit_log(cluster):
+def test_no_caller_can_flood_the_others_out_of_the_audit_log(cluster):
     with manager_of(cluster).hello(token_of(cluster, "ann")["HEDDLE_TOKEN"]) as peer:
-        for _ in range(1000):
-            assert refusal(peer.call, "resume_node", node="node-1") == "DENIED"
-    wait_until(lambda: "not recorded" in audit(cluster)[-1]["detail"], "the log says that it left some out")
-    assert len(audit(cluster)) == 201
+        refused = 0
+        while refused < 12_000:
+            for _ in range(100):
+                peer.send("resume_node", node="node-1")
+            refused += [refusal(peer.receive) for _ in range(100)].count("DENIED")
+    cluster("node", "resume", "node-1")
+    *anns, notice, admins = audit(cluster)[1:]
+    assert "audit-overflow.log" in notice["detail"] and admins["outcome"] == "done"
+    assert len(anns) + (cluster.folder / "resourcemanager/audit-overflow.log").read_text().count("\n") == refused

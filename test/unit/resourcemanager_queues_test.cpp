@@ -60,7 +60,9 @@ struct Cluster {
       }
       core->sync_node("node", news, now);
     }
-    for (const auto& [key, value] : core->take_effects().batch) {
+    auto effects = core->take_effects();
+    effects.bookkeeping.merge(effects.batch);
+    for (const auto& [key, value] : effects.bookkeeping) {
       value ? void(store.values[key] = *value) : void(store.values.erase(key));
     }
   }
