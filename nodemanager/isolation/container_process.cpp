@@ -64,6 +64,15 @@ void describe_kill(const Usage& usage, const Limits& limits, wire::ContainerExit
   }
 }
 
+/// For a message, which is stored and shown wherever the container is.
+std::string shortened(const std::string& program) {
+  constexpr std::size_t most_bytes = 300;
+  if (program.size() <= most_bytes) return program;
+  auto size = most_bytes;
+  while (size > 0 && (program[size] & 0xC0) == 0x80) --size;  // Not within a character of UTF-8.
+  return program.substr(0, size) + "...";
+}
+
 void describe_failure(const StartFailure& failure, const std::string& program, wire::ContainerExit& exit) {
   using Step = StartFailure::Step;
   const auto action = failure.step == Step::execute        ? fmt::format("run '{}'", program)
@@ -86,7 +95,7 @@ ContainerProcess::ContainerProcess(EventLoop& loop, Pipe sockets, const Shepherd
     : control_(std::move(sockets.read)),
       watch_(loop, control_.get()),
       child_(start_shepherd(loop, options, spec, sockets.write)),
-      program_(spec.command.front()),
+      program_(shortened(spec.command.front())),
       limits_(options.limits),
       events_(std::move(events)) {
   watch();

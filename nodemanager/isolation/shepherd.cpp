@@ -21,6 +21,14 @@ namespace {
 
 /// A process that is still there so long after SIGKILL is reported as stuck.
 constexpr Duration kill_patience = 2s;
+/// What outlives the command has this long to end, such as a `tee` that still holds the last of its output.
+constexpr Duration leftover_patience = 200ms;
+
+/// One that has ended counts until it is reaped.
+bool has_child(idtype_t kind, pid_t id) {
+  siginfo_t child{};
+  return ::waitid(kind, id, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
 
 void tell(const Notice& notice, int flags = 0) {
   ::send(shepherd_control_fd, &notice, offsetof(Notice, stderr_tail) + notice.tail_size, MSG_NOSIGNAL | flags);
@@ -39,10 +47,11 @@ class Shepherd {
 
   void watch() {
     while (!reap_orphans(command_) && !must_kill_) wait_for_news();
+    reaped_ = ::waitpid(command_, &ending_.wait_status, WNOHANG) == command_;
+    if (!reaped_) ending_.wait_status = SIGKILL;
+    if (!must_kill_ && has_child(P_ALL, 0)) wait_for_leftovers();
     limiter_.close();
-    // The command is not reaped yet, so its id still names its group and no other.
     signal_command(SIGKILL);
-    if (::waitpid(command_, &ending_.wait_status, WNOHANG) != command_) ending_.wait_status = SIGKILL;
     const bool ended = end_descendants(Clock::now() + kill_patience);
     if (ended && report_) read_report();
     log_.finish();
@@ -55,6 +64,19 @@ class Shepherd {
   }
 
  private:
+  void wait_for_leftovers() {
+    limiter_.let_run();
+    if (stopping_) {
+      // The command can no longer pass the stop on to those outside its group.
+      for (const auto& process : list_descendants()) {
+        if (process.group != command_) process.signal(SIGTERM);
+      }
+    } else {
+      kill_at_ = Clock::now() + leftover_patience;
+    }
+    for (reap_orphans(0); !must_kill_ && has_child(P_ALL, 0); reap_orphans(0)) wait_for_news();
+  }
+
   void read_report() {
     if (::read(report_.get(), &ending_.start_failure, sizeof(StartFailure)) <= 0)
       tell({Notice::Kind::started, command_});
@@ -80,13 +102,14 @@ class Shepherd {
       limiter_.let_run();
       signal_command(SIGTERM);
       signal_command(SIGCONT);
-      kill_at_ = Clock::now() + grace_;
+      kill_at_ = std::min(kill_at_, Clock::now() + grace_);
     }
   }
 
   void signal_command(int number) const {
-    ::kill(-command_, number);
-    if (::getpgid(command_) != command_) ::kill(command_, number);
+    // Once the command is reaped, only another child in its group keeps its id from naming a stranger's.
+    if (!reaped_ || has_child(P_PGID, command_)) ::kill(-command_, number);
+    if (!reaped_ && ::getpgid(command_) != command_) ::kill(command_, number);
   }
 
   Duration grace_;
@@ -95,6 +118,7 @@ class Shepherd {
   Fd signals_;
   Fd report_;
   LogWriter log_;
+  bool reaped_ = false;
   bool stopping_ = false;
   bool must_kill_ = false;
   TimePoint kill_at_ = TimePoint::max();

@@ -95,6 +95,29 @@ def test_a_killed_command_may_tidy_up_first(heddle, gate):
     assert Path("mark").read_text() == "tidied\n"
 
 
+@pytest.mark.parametrize("start", ["", "setsid"], ids=["in its group", "in another"])
+def test_a_program_under_a_wrapper_shell_may_tidy_up_too(start_cluster, gate, start):
+    cluster = start_cluster("--config", write("config.yaml", "nodes: {stop_grace: 10m}"))
+    tidy = script("tidy.sh", f"trap 'sleep 0.4; echo tidied > mark; exit' TERM; {gate.wait} & wait")
+    application = cluster.detach("run", "--", "sh", "-c", f"{start} {tidy}; echo not reached")
+    gate.await_arrivals()
+    cluster("app", "kill", application)
+    assert Path("mark").read_text() == "tidied\n"
+
+
+def test_output_that_is_still_on_its_way_when_the_command_exits_is_kept(anywhere):
+    # The filter writes only after the command has gone, and is running before that.
+    filter_ = "echo > ready; read line; while kill -0 $$ 2>/dev/null; do :; done; echo $line"
+    os.mkfifo("ready")
+    command = f"exec > >({filter_}); read < ready; echo result; exit 3"
+    assert anywhere("run", "--", "bash", "-c", command, code=3).out == "result\n"
+
+
+def test_a_very_long_name_is_cut_in_the_message_that_it_cannot_run(heddle):
+    result = heddle("run", "--name", "long", "--", "x" + "é" * 20_000, code=126)
+    assert f"could not run 'x{'é' * 149}...'" in result.err and len(result.err) < 1000
+
+
 def test_a_command_whose_master_dies_is_not_run_twice(anywhere, gate):
     command = anywhere.start("run", "--", "sh", "-c", gate.wait)
     gate.await_arrivals()
