@@ -194,7 +194,8 @@ void Containers::launch(const ContainerId& id) {
                                 cgroups_for(container)};
   ContainerProcess::Events events{
       [this, id, is_master = container.grant.is_master](pid_t pid) { events_.on_started(id, pid, is_master); },
-      [this, id] { logs_.on_output(id); }, [this, id](wire::ContainerExit exit) { on_stuck(id, std::move(exit)); },
+      [this, id] { logs_.on_output(id); },
+      [this, id](const wire::ContainerExit& exit, bool stuck) { stuck ? on_stuck(id, exit) : on_over(id, exit); },
       [this, id](const wire::ContainerExit& exit, bool lost) {
         if (!lost) return on_gone(id, exit);
         sweeping_.run([this] { cgroups_.sweep(2s); }, [this, id, exit](const auto&) { on_gone(id, exit); });
@@ -230,8 +231,13 @@ void Containers::stop(const ContainerId& id) {
   if (!container.preparing) end(id, stopped());
 }
 
+void Containers::on_over(const ContainerId& id, wire::ContainerExit exit) {
+  ++applications_.at(id.application).busy;
+  exiting_[id] = std::move(containers_.at(id).process);
+  end(id, std::move(exit));
+}
+
 void Containers::on_stuck(const ContainerId& id, wire::ContainerExit exit) {
-  if (stuck_.contains(id)) return;
   log::warning("a process of {} outlasts SIGKILL; its room stays taken until it ends", id.str());
   if (!events_.on_stuck) return;
   stuck_[id] = std::move(containers_.at(id).process);
@@ -240,6 +246,7 @@ void Containers::on_stuck(const ContainerId& id, wire::ContainerExit exit) {
 }
 
 void Containers::on_gone(const ContainerId& id, wire::ContainerExit exit) {
+  if (exiting_.erase(id) != 0) return one_less_busy(id.application);
   if (stuck_.erase(id) == 0) return end(id, std::move(exit));
   log::info("the last process of {} has ended", id.str());
   report_stuck();
@@ -260,10 +267,8 @@ void Containers::end(const ContainerId& id, wire::ContainerExit exit) {
   }
   report_end(entry.key(), std::move(exit));
   const auto application = entry.key().application;
-  remove(application, entry.mapped().environment.scratch_directory, [this, application] {
-    --applications_.at(application).busy;
-    clean_if_idle(application);
-  });
+  remove(application, entry.mapped().environment.scratch_directory,
+         [this, application] { one_less_busy(application); });
 }
 
 void Containers::remove(const ApplicationId& id, std::string folder, std::function<void()> done) {
@@ -285,6 +290,11 @@ void Containers::report_end(const ContainerId& id, wire::ContainerExit exit) {
 void Containers::finish(const ApplicationId& id) {
   finished_.insert(id);
   applications_[id].finishing = true;
+  clean_if_idle(id);
+}
+
+void Containers::one_less_busy(const ApplicationId& id) {
+  --applications_.at(id).busy;
   clean_if_idle(id);
 }
 

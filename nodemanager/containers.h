@@ -63,7 +63,7 @@ class Containers {
   };
   struct Application {
     std::set<ContainerId> spent;
-    int busy = 0;  ///< Containers, and removals of their folders, that are under way.
+    int busy = 0;  ///< Containers, exiting shepherds and removals of folders that are under way.
     bool finishing = false;
     bool cleaning = false;
     std::optional<UnixAccount> user;
@@ -81,9 +81,11 @@ class Containers {
   void remove(const ApplicationId& id, std::string folder, std::function<void()> done);
   CgroupParents cgroups_for(const Container& container);
   void sweep_once();
+  void on_over(const ContainerId& id, wire::ContainerExit exit);
   void on_stuck(const ContainerId& id, wire::ContainerExit exit);
   void on_gone(const ContainerId& id, wire::ContainerExit exit);
   void report_stuck() const;
+  void one_less_busy(const ApplicationId& id);
   void clean_if_idle(const ApplicationId& id);
 
   EventLoop& loop_;
@@ -96,6 +98,7 @@ class Containers {
   FileCache cache_;
   std::map<ContainerId, Container> containers_;
   std::map<ContainerId, std::unique_ptr<ContainerProcess>> stuck_;
+  std::map<ContainerId, std::unique_ptr<ContainerProcess>> exiting_;  ///< Shepherds of containers that have ended.
   std::map<ApplicationId, Application> applications_;
   std::set<ApplicationId> finished_;
   std::function<void()> when_clear_;

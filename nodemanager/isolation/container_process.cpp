@@ -100,9 +100,10 @@ ContainerProcess::ContainerProcess(EventLoop& loop, Pipe sockets, const Shepherd
       events_(std::move(events)) {
   watch();
   child_.when_exited([this](ExitStatus status) {
+    gone_ = true;
     read_notices();
     if (!ending_) kill_session(child_.pid());
-    std::function(events_.on_ended)(describe_end(status), status.signal != 0);
+    std::function(events_.on_gone)(describe_end(status), status.signal != 0);
   });
 }
 
@@ -110,8 +111,8 @@ void ContainerProcess::stop() { ::shutdown(control_.get(), SHUT_WR); }
 
 void ContainerProcess::watch() {
   watch_.when_readable([this] {
-    if (read_notices()) watch();
-    if (ending_ && ending_->kind == Notice::Kind::stuck) events_.on_stuck(describe_end({}));
+    if (read_notices() && !ending_) watch();
+    if (ending_ && !gone_) events_.on_over(describe_end({}), ending_->kind == Notice::Kind::stuck);
   });
 }
 

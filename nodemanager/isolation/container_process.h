@@ -17,11 +17,12 @@ class ContainerProcess {
   struct Events {
     std::function<void(pid_t)> on_started;
     std::function<void()> on_output;
-    /// The container is over, but a process outlasts SIGKILL.
-    std::function<void(wire::ContainerExit)> on_stuck;
-    /// Once the whole process tree is gone, unless `lost`: the shepherd was killed, and may have left its cgroup.
-    /// It may destroy this object.
-    std::function<void(wire::ContainerExit, bool lost)> on_ended;
+    /// The container is over, while its shepherd still tidies up. If `stuck`, a process outlasts SIGKILL.
+    /// It is left out if the shepherd's exit is seen first.
+    std::function<void(wire::ContainerExit, bool stuck)> on_over;
+    /// Once the shepherd and the whole process tree are gone, unless `lost`: the shepherd was killed, and may have left
+    /// its cgroup. It may destroy this object.
+    std::function<void(wire::ContainerExit, bool lost)> on_gone;
   };
 
   ContainerProcess(EventLoop& loop, const ShepherdOptions& options, const wire::LaunchSpec& spec, Events events);
@@ -45,6 +46,7 @@ class ContainerProcess {
   Limits limits_;
   Events events_;
   std::optional<Notice> ending_;
+  bool gone_ = false;
 };
 
 }  // namespace heddle::nm
