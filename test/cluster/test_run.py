@@ -113,11 +113,6 @@ def test_output_that_is_still_on_its_way_when_the_command_exits_is_kept(anywhere
     assert anywhere("run", "--", "bash", "-c", command, code=3).out == "result\n"
 
 
-def test_a_very_long_name_is_cut_in_the_message_that_it_cannot_run(heddle):
-    result = heddle("run", "--name", "long", "--", "x" + "é" * 20_000, code=126)
-    assert f"could not run 'x{'é' * 149}...'" in result.err and len(result.err) < 1000
-
-
 def test_a_command_whose_master_dies_is_not_run_twice(anywhere, gate):
     command = anywhere.start("run", "--", "sh", "-c", gate.wait)
     gate.await_arrivals()

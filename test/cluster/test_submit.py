@@ -122,6 +122,11 @@ def test_a_master_that_cannot_run_is_not_tried_again(heddle):
     assert heddle.status()["attempt"] == 1
 
 
+def test_a_very_long_name_is_cut_in_the_message_that_it_cannot_run(heddle):
+    message = heddle("submit", app("x" + "é" * 20_000, name="long"), code=FAILED).err
+    assert f"could not run 'x{'é' * 149}...'" in message and len(message) < 1000
+
+
 @pytest.mark.parametrize(
     "text",
     [
