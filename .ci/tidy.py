@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 TIDY = "clang-tidy-19"
+BATCH = 8
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "heddle" / "tidy"
 
@@ -36,15 +37,20 @@ def includes_by_source(build: Path) -> dict[Path, list[Path]]:
     return includes
 
 
-def passes(build: Path, source: Path, mark: Path | None) -> bool:
-    if mark and mark.exists():
-        return True
-    result = subprocess.run([TIDY, "-p", str(build), "--quiet", str(source)], capture_output=True, text=True)
+def failing(build: Path, marks: dict[Path, Path | None], batch: list[Path]) -> list[Path]:
+    """Checks the files as one, which reads the system's headers once. That is most of a single file's time."""
+    included = [f"--extra-arg=-include{source}" for source in batch[1:]]
+    command = [TIDY, "-p", str(build), "--quiet", *included, str(batch[0])]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if len(batch) > 1 and "clang-diagnostic-error" in result.stdout:  # Two may use the same private name.
+        half = len(batch) // 2
+        return failing(build, marks, batch[:half]) + failing(build, marks, batch[half:])
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
-    elif mark:
+        return batch
+    for mark in filter(None, map(marks.get, batch)):
         mark.touch()
-    return result.returncode == 0
+    return []
 
 
 def main() -> int:
@@ -55,6 +61,7 @@ def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
 
     marks: dict[Path, Path | None] = {}
+    due_by_flags: dict[str, list[Path]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
         if source.is_relative_to(build) or (chosen and source not in chosen):
@@ -63,17 +70,20 @@ def main() -> int:
         for path in includes.get(source, []):
             key.update(digest_of(path))
         # A file that the build left out has no list of headers, so it is checked every time.
-        marks[source] = PASSED / key.hexdigest() if source in includes else None
+        mark = marks[source] = PASSED / key.hexdigest() if source in includes else None
+        if not (mark and mark.exists()):
+            due_by_flags.setdefault(entry["command"].partition(" -o ")[0], []).append(source)
 
     tracked = {ROOT / name for name in output_of("git", "-C", str(ROOT), "ls-files", "*.cpp").splitlines()}
     if unknown := sorted((chosen or tracked) - marks.keys()):
         print("clang-tidy: no CMake target compiles", *unknown)
         return 1
 
+    batches = [due[start : start + BATCH] for due in due_by_flags.values() for start in range(0, len(due), BATCH)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: passes(build, source, marks[source]), marks))
-    print(f"clang-tidy: {results.count(False)} of {len(results)} files have findings")
-    return 0 if results and all(results) else 1
+        failed = sum(map(len, pool.map(functools.partial(failing, build, marks), batches)))
+    print(f"clang-tidy: {len(marks) - failed} of {len(marks)} files have passed")
+    return 0 if marks and not failed else 1
 
 
 if __name__ == "__main__":

@@ -41,6 +41,16 @@ def test_up_can_add_nodes(start_cluster):
     assert list(cluster.nodes()) == ["node-1", "node-2"]
 
 
+def test_a_node_keeps_the_size_that_release_0_1_stored(start_cluster):
+    cluster = start_cluster()
+    cluster("cluster", "down")
+    (cluster.folder / "node-1/node.yaml").unlink()
+    write(cluster.folder / "node-1/size.yaml", "nodes: {cpus: 1500m, memory: 1073741824}\n")
+    cluster.up()
+    capacity = cluster.nodes()["node-1"]["capacity"]
+    assert (capacity["millicores"], capacity["memory_bytes"]) == (1500, 1 << 30)
+
+
 def test_two_ups_at_once_start_each_daemon_once(start_cluster):
     cluster = start_cluster()
     cluster("cluster", "down")
