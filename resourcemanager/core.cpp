@@ -12,7 +12,6 @@ namespace heddle::rm {
 namespace {
 
 using State = wire::ApplicationState;
-using Reason = wire::ExitReason;
 
 constexpr Duration grant_lifetime = 60s;
 /// For a master to exit by itself after it has finished, and then for the nodes to clean up.
@@ -124,7 +123,7 @@ void Core::advance(Now now) {
     auto& application = applications_.at(id.application);
     if (id.attempt == application.record.info.attempt && !application.decided()) tell(application, Yield{id.str()});
   }
-  for (const auto* victim : decisions.kills) stop_container(id_of(*victim), Reason::PREEMPTED);
+  for (const auto* victim : decisions.kills) stop_container(id_of(*victim), wire::ExitReason::PREEMPTED);
   // Asks that have just been let in are served at once.
   if (!decisions.let_in.empty()) return advance(now);
   trim_history();
@@ -136,7 +135,7 @@ void Core::expire_grants(Now now) {
     const auto* container = find_container(id);
     if (container == nullptr || container->started || container->stopping) continue;
     if (deadline > now.steady) return;
-    stop_container(id, Reason::EXPIRED);
+    stop_container(id, wire::ExitReason::EXPIRED);
   }
 }
 
@@ -261,7 +260,7 @@ void Core::grant(const scheduler::Grant& decision, Now now) {
   command(name, std::move(launch));
 }
 
-void Core::stop_container(const ContainerId& id, Reason::type reason) {
+void Core::stop_container(const ContainerId& id, wire::ExitReason::type reason) {
   auto& container = *find_container(id);
   if (container.stopping) return;
   container.stopping = reason;
@@ -276,11 +275,11 @@ void Core::container_ended(const ContainerId& id, wire::ContainerExit exit, Now 
   application.metered_memory -= container.scheduled->shape->size[1];
   scheduler_.release(*container.scheduled);
   return_devices(container.node->free_devices, container.devices);
-  if (exit.reason == Reason::STOPPED && container.stopping == Reason::EXPIRED) {
-    exit.reason = Reason::EXPIRED;
+  if (exit.reason == wire::ExitReason::STOPPED && container.stopping == wire::ExitReason::EXPIRED) {
+    exit.reason = wire::ExitReason::EXPIRED;
     exit.message = id == application.attempt.master ? "did not register in time" : "was not started in time";
-  } else if (exit.reason == Reason::STOPPED && container.stopping == Reason::PREEMPTED) {
-    exit.reason = Reason::PREEMPTED;
+  } else if (exit.reason == wire::ExitReason::STOPPED && container.stopping == wire::ExitReason::PREEMPTED) {
+    exit.reason = wire::ExitReason::PREEMPTED;
     const auto& node = container.node->offer.node.name;
     exit.message = drains_.contains(node) ? fmt::format("was stopped, to drain {}", node)
                                           : "was preempted, to make room for another tenant";
@@ -302,7 +301,7 @@ void Core::master_ended(Application& application, const wire::ContainerExit& exi
   forget_user_calls(application);
   if (application.decided()) return;
   application_deadlines_.clear(application.id);
-  if (exit.reason != Reason::PREEMPTED) ++application.record.failures;
+  if (exit.reason != wire::ExitReason::PREEMPTED) ++application.record.failures;
   const bool spent = application.record.failures >= allowed_attempts(application);
   // A master with a journal may have been publishing a result. Its successor settles that, and is told of the kill.
   if (application.record.kill_requested && (spent || application.journal.empty())) {
@@ -310,16 +309,17 @@ void Core::master_ended(Application& application, const wire::ContainerExit& exi
   }
 
   auto message = fmt::format("its master {} before it had finished", exit.message);
-  if (exit.reason != Reason::EXITED && exit.reason != Reason::SIGNALED) message = "its master " + exit.message;
+  if (exit.reason != wire::ExitReason::EXITED && exit.reason != wire::ExitReason::SIGNALED)
+    message = "its master " + exit.message;
   if (!exit.stderr_tail.empty()) message += fmt::format(":\n{}", last_lines(exit.stderr_tail, 20));
-  if (spent || exit.reason == Reason::NOT_RUNNABLE || exit.reason == Reason::OUT_OF_MEMORY)
+  if (spent || exit.reason == wire::ExitReason::NOT_RUNNABLE || exit.reason == wire::ExitReason::OUT_OF_MEMORY)
     return decide(application, State::FAILED, message, now);
 
   effects_.notes.push_back(fmt::format("{} gets a new master: {}", application.id.str(), message));
   scheduler_.withdraw_asks(*application.scheduled);
-  for (const auto& [id, container] : application.containers) stop_container(id, Reason::STOPPED);
+  for (const auto& [id, container] : application.containers) stop_container(id, wire::ExitReason::STOPPED);
   start_attempt(application);
-  application.attempt.displaced = exit.reason == Reason::PREEMPTED;
+  application.attempt.displaced = exit.reason == wire::ExitReason::PREEMPTED;
 }
 
 /// One that has not registered cannot hear of it, so it is waited for only if it has a predecessor's work to settle.
@@ -341,7 +341,7 @@ void Core::application_due(Application& application, Now now) {
   }
   if (master) {
     const bool late = !application.attempt.registered && !application.record.kill_requested;
-    stop_container(*master, late ? Reason::EXPIRED : Reason::STOPPED);
+    stop_container(*master, late ? wire::ExitReason::EXPIRED : wire::ExitReason::STOPPED);
   } else {
     application.nodes_to_clean.clear();
   }
@@ -359,7 +359,7 @@ void Core::decide(Application& application, State::type outcome, std::string mes
   application.state = State::FINISHING;
   scheduler_.withdraw_asks(*application.scheduled);
   for (const auto& [id, container] : application.containers) {
-    if (id != application.attempt.master) stop_container(id, Reason::STOPPED);
+    if (id != application.attempt.master) stop_container(id, wire::ExitReason::STOPPED);
   }
   for (const auto& node : application.nodes_to_clean) command(node, Finished{info.id});
   for (std::size_t index = 0; index < application.journal.size(); ++index) {

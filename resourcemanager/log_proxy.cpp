@@ -31,7 +31,7 @@ auto passing_to(const rpc::Reply<Response>& reply) {
 
 template <class Request, class Response, class Done>
 void LogProxy::ask(const std::string& user, const std::string& node, rpc::Method<Request, Response> method,
-                   const Request& request, std::int32_t wait_millis, Done done) {
+                   const Request& request, std::int32_t wait_millis, const Done& done) {
   auto* client = nodes_.find(node);
   if (client == nullptr) throw Error(Code::unavailable, "{} is not running", node);
   const auto weight = 1 + rpc::encode(request).size() / bytes_per_call;

@@ -31,7 +31,7 @@ class LogProxy {
   /// Throws if the node is down, or has too many of this user's calls.
   template <class Request, class Response, class Done>
   void ask(const std::string& user, const std::string& node, rpc::Method<Request, Response> method,
-           const Request& request, std::int32_t wait_millis, Done done);
+           const Request& request, std::int32_t wait_millis, const Done& done);
 
   const Core& core_;
   NodeClients& nodes_;

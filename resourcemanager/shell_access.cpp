@@ -84,8 +84,8 @@ void Shell::serve_access() {
     call.reply(caller);
   });
   server_.on(methods::create_token, {Role::user}, [this](auto& call) {
-    const auto made = access_.create_token(call.request, rpc::make_stored_token(), call.caller,
-                                           account_of(call.caller).runs_cluster, wall_millis());
+    auto made = access_.create_token(call.request, rpc::make_stored_token(), call.caller,
+                                     account_of(call.caller).runs_cluster, wall_millis());
     audit_.done(call.caller, methods::create_token.name, made.info.id,
                 made.info.joins ? "for nodes to join" : "for " + made.info.user);
     answer(call.reply, [&] { return made; });
@@ -94,7 +94,7 @@ void Shell::serve_access() {
   server_.on(methods::list_tokens, {Role::user},
              [this](auto& call) { answer(call.reply, [&] { return access_.list_tokens(account_of(call.caller)); }); });
   server_.on(methods::revoke_tokens, {Role::user}, [this](auto& call) {
-    const auto revoked = access_.revoke(call.request, account_of(call.caller));
+    auto revoked = access_.revoke(call.request, account_of(call.caller));
     for (const auto& info : revoked.tokens) audit_.done(call.caller, methods::revoke_tokens.name, info.id, info.user);
     answer(call.reply, [&] { return revoked; });
     enforce_access();
@@ -102,7 +102,7 @@ void Shell::serve_access() {
   server_.on(methods::enrol_node, {Role::user, Role::joiner}, [this](auto& call) {
     if (call.caller.role != Role::joiner) require_admin(call.caller, "add a node");
     if (!options_.tcp) throw Error(Code::invalid, "no node can join an embedded cluster");
-    const auto enrolment = access_.enrol(call.request, call.caller, core_.knows_node(call.request.node));
+    auto enrolment = access_.enrol(call.request, call.caller, core_.knows_node(call.request.node));
     audit_.done(call.caller, methods::enrol_node.name, call.request.node);
     answer(call.reply, [&] { return enrolment; });
   });

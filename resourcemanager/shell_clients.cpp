@@ -38,7 +38,7 @@ void Shell::serve_submissions() {
   });
   server_.on(methods::attach_master, {Role::user}, [this](auto& call) {
     const auto id = find(call.caller, call.request.application_id);
-    const auto credentials = core_.attach_master(id, account_of(call.caller));
+    auto credentials = core_.attach_master(id, account_of(call.caller));
     audit_.done(call.caller, methods::attach_master.name, id.str());
     answer(call.reply, [&] { return credentials; });
   });

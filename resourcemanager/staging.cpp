@@ -39,7 +39,7 @@ Staging::Staging(EventLoop& loop, std::string directory, bool durable, const Con
   if (!make_directory(directory_)) restore();
 }
 
-void Staging::serve(rpc::Server& server, const Core& core, KeepReserved keep_reserved) {
+void Staging::serve(rpc::Server& server, const Core& core, const KeepReserved& keep_reserved) {
   namespace methods = wire::staging_protocol;
   server.on(methods::offer_files, {rpc::Role::user}, [this, keep_reserved](auto& call) {
     const auto id = ApplicationId::parse(call.request.application_id);

@@ -27,7 +27,7 @@ class Staging {
 
   /// Throws unless the user was given this id and has not submitted it yet.
   using KeepReserved = std::function<void(const ApplicationId&, const std::string& user)>;
-  void serve(rpc::Server& server, const Core& core, KeepReserved keep_reserved);
+  void serve(rpc::Server& server, const Core& core, const KeepReserved& keep_reserved);
 
   /// After a restart: says which files each unfinished application holds, then removes what the limits do not allow.
   void adopt(const ApplicationId& id, const std::string& user, const Files& files);

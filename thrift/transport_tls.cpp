@@ -79,7 +79,7 @@ class TlsStream final : public Stream, public std::enable_shared_from_this<TlsSt
     };
     // Looking up a name starts a thread, which a numeric address does not need.
     error_code not_numeric;
-    const auto numeric = asio::ip::make_address(host, not_numeric);
+    auto numeric = asio::ip::make_address(host, not_numeric);
     if (!not_numeric) return dial({}, Resolver::results_type::create({numeric, port}, host, ""));
     const auto resolver = std::make_shared<Resolver>(socket_.get_executor());
     resolver->async_resolve(host, std::to_string(port),
@@ -196,7 +196,7 @@ std::string first_interface_address() {
 /// A name may mean a loopback address here, as a Debian host's own does, and another elsewhere.
 asio::ip::address address_to_bind(EventLoop& loop, const HostAndPort& advertised) {
   error_code error;
-  const auto numeric = asio::ip::make_address(advertised.host, error);
+  auto numeric = asio::ip::make_address(advertised.host, error);
   if (error) return advertised.is_loopback() ? asio::ip::address_v4::loopback() : asio::ip::address_v4::any();
   if (numeric.is_loopback() || route_source(loop, numeric) == numeric) return numeric;
   return numeric.is_v6() ? asio::ip::address(asio::ip::address_v6::any()) : asio::ip::address_v4::any();

@@ -15,7 +15,7 @@ constexpr std::size_t max_groups = 10;
 constexpr std::size_t longest_indexes = 2000;
 constexpr std::size_t longest_tail = 1024;
 constexpr std::size_t longest_text = 450;
-constexpr int tail_lines = 10;
+constexpr int example_lines = 10;
 
 struct Group {
   Outcome ending = outcome::succeeded;
@@ -36,7 +36,7 @@ json::object to_json(Group& group, const wire::RunPlan& plan, const ArrayTasks& 
   const auto found = core.examples().find(group.ending);
   if (found == core.examples().end()) return fields;
   const auto& example = found->second;
-  const auto tail = last_lines(example.detail.stderr_tail, tail_lines);
+  const auto tail = last_lines(example.detail.stderr_tail, example_lines);
   fields["cause"] = json_text(cause_of(group.ending, example.detail, plan));
   fields["example"] = {{"index", tasks.index(example.position)},
                        {"node", json_text(example.node)},

@@ -29,7 +29,6 @@ struct QueueCommand {
   bool json = false;
 };
 
-namespace methods = wire::client_protocol;
 using Rows = std::vector<std::vector<std::string>>;
 
 std::unique_ptr<Cluster> connect(const QueueCommand& command) {
@@ -38,7 +37,7 @@ std::unique_ptr<Cluster> connect(const QueueCommand& command) {
 
 /// With no cluster, the one queue that an embedded cluster would have.
 wire::QueueList queues_of(const QueueCommand& command) {
-  if (!command.cluster.empty()) return connect(command)->call(methods::list_queues, {}).response;
+  if (!command.cluster.empty()) return connect(command)->call(wire::client_protocol::list_queues, {}).response;
   wire::QueueList list;
   list.cluster.nodes = 1;
   auto& queue = list.queues.emplace_back();
@@ -138,7 +137,7 @@ int print_queues(const QueueCommand& command, const wire::QueueList& list) {
 }
 
 std::string screen_of(Cluster& cluster) {
-  const auto list = cluster.call(methods::list_queues, {}).response;
+  const auto list = cluster.call(wire::client_protocol::list_queues, {}).response;
   const auto& total = list.cluster.capacity;
   auto applications = cluster.list(true, 0);
   std::ranges::stable_sort(applications, std::greater(),
@@ -241,7 +240,7 @@ int show_queue(const QueueCommand& command) {
 
 int reload_queues(const QueueCommand& command) {
   const auto cluster = connect(command);
-  auto request = cluster->call(methods::read_configuration, {}).response;
+  auto request = cluster->call(wire::client_protocol::read_configuration, {}).response;
   if (command.file.empty() && request.text.empty()) {
     throw Error(Code::not_found, "there is nothing in {}. Write it, or name a file: heddle queue reload FILE",
                 request.file);
@@ -258,7 +257,7 @@ int reload_queues(const QueueCommand& command) {
       throw Error(Code::invalid, "{} is empty. For a single queue, write: queues: [{{name: default}}]", request.file);
     }
     Config::parse(request.text, request.file);
-    const auto list = cluster->call(methods::reload_queues, request).response;
+    const auto list = cluster->call(wire::client_protocol::reload_queues, request).response;
     fmt::print(stderr, "The queues of {} are in force.\n", request.file);
     return print_queues(command, list);
   } catch (const Error& error) {
@@ -272,7 +271,8 @@ int show_top(const QueueCommand& command) {
   if (command.json) {
     json::array applications;
     for (const auto& info : cluster->list(true, 0)) applications.push_back(client::to_json(info));
-    print_json({{"queues", to_json(cluster->call(methods::list_queues, {}).response)}, {"applications", applications}});
+    print_json({{"queues", to_json(cluster->call(wire::client_protocol::list_queues, {}).response)},
+                {"applications", applications}});
     return exit_success;
   }
   auto screen = screen_of(*cluster);
@@ -301,7 +301,7 @@ int explain_application(const QueueCommand& command) {
   } else {
     wire::ExplainRequest request;
     request.application_id = command.id;
-    why = connect(command)->call(methods::explain_application, request).response;
+    why = connect(command)->call(wire::client_protocol::explain_application, request).response;
   }
   const auto& info = why.application;
   if (command.json) {
@@ -321,6 +321,12 @@ int explain_application(const QueueCommand& command) {
                       wait.for_master ? "its master" : format_count(wait.containers, "container"), text_of(wait.size)));
     print(table({{"  Why", wait.message}, {"  Remedy", wait.remedy}}));
   }
+  const auto report = report_of(info);
+  if (const auto* sentences = report.if_contains("why"); sentences != nullptr && sentences->is_array()) {
+    for (const auto& sentence : sentences->get_array()) {
+      if (sentence.is_string()) print(printable(sentence.get_string()) + "\n");
+    }
+  }
   Rows rows = {{"It holds", text_of(info.used)}};
   if (why.__isset.queue) {
     rows.push_back({fmt::format("Queue '{}' uses", why.queue.name), text_of(why.queue.used)});
@@ -339,7 +345,7 @@ int move_application(const QueueCommand& command) {
   request.application_id = command.id;
   request.queue = command.queue;
   if (command.priority) request.__set_priority(*command.priority);
-  const auto info = connect(command)->call(methods::move_application, request).response;
+  const auto info = connect(command)->call(wire::client_protocol::move_application, request).response;
   if (command.json) print_json(client::to_json(info));
   fmt::print(stderr, "{} is in '{}', with priority {}.\n", info.id, info.queue, info.priority);
   return exit_success;

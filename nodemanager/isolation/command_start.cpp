@@ -61,7 +61,7 @@ void set_environment(const Environment& environment) {
   environ = table->pointers.data();
 }
 
-[[noreturn]] void execute(const std::string& program, std::vector<std::string> arguments) {
+[[noreturn]] void execute(const std::string& program, const std::vector<std::string>& arguments) {
   ::signal(SIGPIPE, SIG_DFL);
   ::execvp(program.c_str(), c_strings(arguments).data());
   give_up(Step::execute);

@@ -113,7 +113,8 @@ class Scan {
     // These stand past the catalog's end, as lines of one byte.
     auto end = catalog.size();
     for (const auto& container : Inventory::take(folder).unlisted) {
-      if (++end > result_.response.cursor.catalog_offset && !pass(folder, container, end)) return false;
+      ++end;
+      if (end > result_.response.cursor.catalog_offset && !pass(folder, container, end)) return false;
     }
     return true;
   }

@@ -19,7 +19,7 @@ wire::LogState::type state_after(const wire::ContainerExit& exit) {
 
 /// Passes what `work` returns to `done`, or what it throws to the caller.
 template <class Response, class Work, class Done>
-void LogService::on_disk(const rpc::Reply<Response>& reply, Work work, Done done) {
+void LogService::on_disk(const rpc::Reply<Response>& reply, const Work& work, const Done& done) {
   const auto result = std::make_shared<decltype(work())>();
   disk_.run([=] { *result = work(); },
             [=](const std::optional<Error>& error) { error ? reply.fail(*error) : done(*result); });

@@ -42,7 +42,7 @@ class LogService {
   using Attempt = std::function<void(bool last)>;
 
   template <class Response, class Work, class Done>
-  void on_disk(const rpc::Reply<Response>& reply, Work work, Done done);
+  void on_disk(const rpc::Reply<Response>& reply, const Work& work, const Done& done);
   void poll(const ContainerId& key, TimePoint until, const std::function<bool()>& waiting, const Attempt& attempt);
   void read_log(const wire::ReadLogRequest& request, const rpc::Reply<wire::LogChunk>& reply);
   void follow_logs(const wire::FollowLogsRequest& request, const rpc::Reply<wire::LogPieces>& reply);

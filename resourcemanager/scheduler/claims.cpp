@@ -12,7 +12,7 @@ namespace {
 
 /// A hold that waits this long tries other nodes, where it waits twice as long: some containers never end.
 constexpr Duration first_patience = 1min;
-constexpr int most_doublings = 14;
+constexpr int most_stalls = 14;
 
 }  // namespace
 
@@ -135,7 +135,7 @@ void Scheduler::tend_hold(Demand& demand) {
   if (demand.hold != nullptr) revoke_backfill(*demand.hold);
   if (now_ < demand.hold_until) return;
   demand.hold_until = never;
-  demand.stalls = std::min(demand.stalls + 1, most_doublings);
+  demand.stalls = std::min(demand.stalls + 1, most_stalls);
   if (closed != nullptr) {
     closed->awaited = nullptr;
     demand.passed_over = true;

@@ -397,8 +397,8 @@ TEST_CASE("logs that are still being written give up their middles when the node
 
 TEST_CASE("a log that its follower has yet to read outlasts a full node") {
   Node node;
-  std::vector<ContainerLog> logs;
-  for (int i = 0; i < 6; ++i) logs.push_back(node.run("ann", 250 * kib, true));
+  std::vector<ContainerLog> logs(6);
+  for (auto& log : logs) log = node.run("ann", 250 * kib, true);
   CHECK(node.has(logs.front()));
   node.store.release(application);
   node.store.trim(0);
