@@ -13,6 +13,8 @@
 namespace heddle::client {
 namespace {
 
+const std::string resourcemanager = rpc::resourcemanager_name;
+
 struct UpCommand {
   std::optional<int> nodes;
   NodeSettings size;
@@ -49,7 +51,7 @@ void set_config(const ClusterDirectory& directory, const std::string& text) {
   if (!directory.has_manager())
     throw Error(Code::invalid, "the cluster's configuration is on its ResourceManager's host. Change it there.");
   const bool differs = !path_exists(directory.config_file()) || read_file(directory.config_file()) != text;
-  if (differs && directory.pid_of(rpc::resourcemanager_name)) {
+  if (differs && directory.pid_of(resourcemanager)) {
     say("Note: daemons that are running keep their configuration until `heddle cluster down`.\n");
   }
   write_file(directory.config_file(), text, 0600, true);
@@ -112,9 +114,8 @@ int cluster_status(const std::string& folder, bool as_json) {
       down.emplace_back(daemon);
       continue;
     }
-    running.push_back({{"role", daemon == rpc::resourcemanager_name ? "resourcemanager" : "nodemanager"},
-                       {"name", daemon},
-                       {"pid", *pid}});
+    running.push_back(
+        {{"role", daemon == resourcemanager ? "resourcemanager" : "nodemanager"}, {"name", daemon}, {"pid", *pid}});
   }
   as_json ? print_json({{"http", nullptr}, {"daemons", running}, {"down", down}}) : print(table(rows));
   return exit_success;
