@@ -167,6 +167,14 @@ std::string elapsed(const wire::ApplicationInfo& info) {
                                              : format_duration(std::chrono::milliseconds(end - info.submitted_at));
 }
 
+std::vector<std::string> warnings_of(const wire::ApplicationInfo& info) {
+  std::vector<std::string> warnings;
+  for_each_in(report_of(info), "warnings", [&](const json::value& warning) {
+    if (warning.is_string()) warnings.push_back(printable(warning.get_string()));
+  });
+  return warnings;
+}
+
 std::string summary(const wire::ApplicationInfo& info, bool brief) {
   const auto report = report_of(info);
   std::string text;
@@ -218,6 +226,7 @@ std::string describe(const wire::ApplicationInfo& info) {
     rows.push_back(
         {"Master", fmt::format("attempt {}, process {} on {}", info.attempt, info.master_pid, info.master_node)});
   }
+  for (const auto& warning : warnings_of(info)) rows.push_back({"Warning", warning});
   return table(rows) + table_block(report) + summary(info);
 }
 

@@ -33,6 +33,8 @@ class ProgressDisplay {
 
 /// The master's report, or an empty object if it is none.
 json::object report_of(const wire::ApplicationInfo& info);
+/// Its report's `warnings`, fit to print.
+std::vector<std::string> warnings_of(const wire::ApplicationInfo& info);
 /// "" if it is absent or is not a string.
 std::string text_field(const json::object& object, std::string_view name);
 /// Counters, notes and the outcome. `brief` leaves only what went wrong.

@@ -8,7 +8,8 @@
 #include "appmaster/shell/shell_master.h"
 #include "client/cli.h"
 #include "client/exit_codes.h"
-#include "client/submit_options.h"
+#include "client/submission.h"
+#include "common/process.h"
 #include "common/text.h"
 #include "mrruntime/examples/catalog.h"
 #include "nodemanager/cache/unpacker.h"
@@ -47,6 +48,26 @@ void open_standard_streams() {
   }
 }
 
+/// A shell leaves its loop or script only if the command dies of the signal. An exit with 130 does not do that.
+void die_of_sigint() {
+  std::fflush(nullptr);
+  std::signal(SIGINT, SIG_DFL);
+  std::raise(SIGINT);
+}
+
+int run(const std::vector<std::string>& arguments) {
+  try {
+    const auto code = run_internal({arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end()});
+    return code ? *code : client::Cli(arguments).run();
+  } catch (const client::Interrupted& interrupted) {
+    if (interrupted.exit_code == ExitStatus{.signal = SIGINT}.shell_code()) die_of_sigint();
+    return interrupted.exit_code;
+  } catch (const std::exception& exception) {
+    std::fprintf(stderr, "heddle: %s\n", printable(exception.what(), true).c_str());
+    return client::exit_code_of(Error::from(exception).code());
+  }
+}
+
 }  // namespace
 }  // namespace heddle
 
@@ -55,14 +76,7 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, children leave no exit status.
   open_standard_streams();
-  try {
-    const std::vector<std::string> arguments(argv, argv + argc);
-    const auto code = run_internal({arguments.begin() + std::min(argc, 1), arguments.end()});
-    return code ? *code : client::Cli(arguments).run();
-  } catch (const client::Interrupted& interrupted) {
-    return interrupted.exit_code;
-  } catch (const std::exception& exception) {
-    std::fprintf(stderr, "heddle: %s\n", printable(exception.what(), true).c_str());
-    return client::exit_code_of(Error::from(exception).code());
-  }
+  const int code = run({argv, argv + argc});
+  if (client::Submission::caught_sigint()) die_of_sigint();
+  return code;
 }

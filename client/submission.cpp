@@ -9,17 +9,32 @@
 #include "client/display.h"
 #include "common/process.h"
 #include "common/units.h"
+#include "thrift/profile.h"
+#include "wire/access.h"
 
 namespace heddle::client {
 namespace {
 
 namespace methods = wire::client_protocol;
 
-/// Tasks see the submitter's variables, as they would if they ran here, except for Heddle's own.
-Environment submitter_environment() {
+/// How often an embedded application's progress is kept, in case this process is killed.
+constexpr Duration record_interval = 1s;
+
+bool sigint_came = false;
+
+bool belongs_to_account(const std::string& name) {
+  return name == "HOME" || name == "USER" || name == "LOGNAME" || name == "XDG_RUNTIME_DIR" ||
+         (name.starts_with("XDG_") && name.ends_with("_HOME"));
+}
+
+/// Tasks see the submitter's variables, as they would if they ran here, except for Heddle's own. If they run as
+/// another user, their node gives them that account's.
+Environment submitter_environment(bool as_another_user) {
   auto environment = own_environment();
-  std::erase_if(environment,
-                [](const auto& entry) { return entry.first.empty() || entry.first.starts_with("HEDDLE_"); });
+  std::erase_if(environment, [&](const auto& entry) {
+    const auto& name = entry.first;
+    return name.empty() || name.starts_with("HEDDLE_") || (as_another_user && belongs_to_account(name));
+  });
   return environment;
 }
 
@@ -43,6 +58,9 @@ Submission::Submission(SubmitOptions options) : options_(std::move(options)) {
                   "--config is for an embedded cluster. Give it to `heddle cluster up`, or add --cluster embedded.");
     }
     cluster_ = Cluster::in_directory(options_.cluster);
+    for (auto& id : options_.after) {
+      if (id == "last") id = cluster_->get(id, 0).id;
+    }
   } else {
     auto config = options_.config.empty() ? Config() : Config::parse(read_file(options_.config), options_.config);
     for (auto& id : options_.after) id = History().get(id, 0).id;
@@ -52,8 +70,24 @@ Submission::Submission(SubmitOptions options) : options_(std::move(options)) {
     take_signals();
     cluster_->nodes({embedded_node}, 30s);
   }
-  reserved_ = cluster_->call(methods::new_application, {}).response;
+  reserve(!embedded_ && !rpc::Profile::open(options_.cluster).token.empty());
 }
+
+/// The two calls share a round trip.
+void Submission::reserve(bool has_token) {
+  bool asking = has_token;
+  Lifetime waiting;
+  if (has_token) {
+    cluster_->client().call(wire::access_protocol::who_am_i, {}, {}, waiting.guard([&](auto& result) {
+      as_another_user_ = !result.error && result.response.user != user_name(::geteuid());
+      asking = false;
+    }));
+  }
+  reserved_ = cluster_->call(methods::new_application, {}).response;
+  if (asking) cluster_->loop().run_until([&] { return !asking; });
+}
+
+bool Submission::caught_sigint() { return sigint_came; }
 
 Submission::~Submission() = default;
 
@@ -96,6 +130,7 @@ void Submission::take_signals() {
 }
 
 void Submission::interrupt(int signal) {
+  sigint_came = sigint_came || signal == SIGINT;
   giving_up_ = signal_ != 0 && signal == SIGINT;
   if (signal_ == 0) signal_ = signal;
   if (!submitted_) return;
@@ -108,19 +143,20 @@ std::optional<int> Submission::interrupted_code() const {
   return signal_ == 0 ? std::nullopt : std::optional(ExitStatus{.signal = signal_}.shell_code());
 }
 
-void Submission::submit(wire::Submission submission, const Shipment& shipment) {
+void Submission::submit(wire::Submission submission, const Shipment& shipment, bool master_gets_files) {
   submission.application_id = id();
   if (!options_.queue.empty()) submission.queue = options_.queue;
   if (!options_.name.empty()) submission.name = options_.name;
   submission.priority = options_.priority;
   submission.after = options_.after;
   submission.umask = own_umask();
-  submission.master.environment.merge(submitter_environment());
+  submission.master.environment.merge(submitter_environment(as_another_user_));
   const auto stop_if_interrupted = [this] {
     cluster_->loop().poll();
     if (const auto code = interrupted_code()) throw Interrupted{*code};
   };
   submission.files = shipment.stage(*cluster_, id(), embedded_ ? &embedded_->cache() : nullptr, stop_if_interrupted);
+  if (master_gets_files) submission.master.files = submission.files;
   take_signals();
   stop_if_interrupted();
   const auto info = cluster_->call(methods::submit_application, submission, {poll_deadline}).response;
@@ -133,6 +169,14 @@ void Submission::submit(wire::Submission submission, const Shipment& shipment) {
 
 wire::ApplicationInfo Submission::follow(const std::function<void(const wire::ApplicationInfo&)>& on_update) {
   wire::ApplicationInfo latest;
+  auto recorded_at = Clock::now();
+  std::int64_t recorded_version = 0;
+  const auto keep_progress = [&] {
+    if (!embedded_ || latest.version == recorded_version || Clock::now() - recorded_at < record_interval) return;
+    embedded_->record(latest);
+    recorded_at = Clock::now();
+    recorded_version = latest.version;
+  };
   Lifetime following;
   std::function<void()> poll = [&] {
     wire::GetApplicationRequest request;
@@ -142,7 +186,10 @@ wire::ApplicationInfo Submission::follow(const std::function<void(const wire::Ap
     cluster_->client().call(methods::get_application, request, {poll_deadline}, following.guard([&](auto& result) {
       if (result.error) throw cluster_->explained(*result.error);
       latest = std::move(result.response);
-      if (!has_ended(latest)) poll();
+      if (!has_ended(latest)) {
+        poll();
+        keep_progress();
+      }
       on_update(latest);
     }));
   };

@@ -24,6 +24,8 @@ class Submission {
 
   const std::string& id() const { return reserved_.application_id; }
   const wire::ClusterInfo& cluster_info() const { return reserved_.cluster; }
+  /// The ids of the applications that it waits for.
+  const std::vector<std::string>& after() const { return options_.after; }
   Cluster& cluster() { return *cluster_; }
   /// Null on a real cluster.
   const EmbeddedCluster* embedded() const { return embedded_ ? &*embedded_ : nullptr; }
@@ -33,7 +35,7 @@ class Submission {
   /// From here on, Ctrl-C and SIGTERM kill the application and not this process. A second Ctrl-C stops waiting.
   void take_signals();
   /// Fills in the id, queue, name, files and environment, and returns once it is stored.
-  void submit(wire::Submission submission, const Shipment& shipment);
+  void submit(wire::Submission submission, const Shipment& shipment, bool master_gets_files = false);
   /// Whether to follow() it. Detaching from an embedded cluster leaves this process to do that unseen.
   bool attached() const { return !options_.detach || embedded_; }
   /// Calls `on_update` from the loop until the application has ended, and returns its end.
@@ -42,8 +44,11 @@ class Submission {
   void interrupt(int signal);
   /// 128 and the signal, if one has come.
   std::optional<int> interrupted_code() const;
+  /// Whether any submission has caught a SIGINT.
+  static bool caught_sigint();
 
  private:
+  void reserve(bool has_token);
   void fork_to_background();
   void announce_and_detach();
 
@@ -54,6 +59,7 @@ class Submission {
   wire::NewApplication reserved_;
   std::optional<SignalWatch> signals_;
   int signal_ = 0;
+  bool as_another_user_ = false;
   bool submitted_ = false;
   bool giving_up_ = false;
 };

@@ -40,6 +40,8 @@ struct RunPlan {
   /** What `heddle app retry` ships again: absolute paths, by their shipped names. */
   11: map<string, string> files
   12: map<string, string> archives
+  /** The ids that `--after` gave. */
+  13: list<string> after
 }
 
 struct ArrayTask {
@@ -101,10 +103,23 @@ struct MemberStart {
   1: map<string, string> variables
 }
 
+enum WarningKind {
+  NO_FOLDER = 0,
+  LOST_FILES = 1,
+}
+
+struct RunWarning {
+  1: WarningKind kind
+  2: string message
+}
+
 service RunProtocol {
   /** A repeated call counts no outcome twice, and gets the same batch. */
   TaskBatch next_batch(1: BatchReport request) throws (1: types.Error error)
 
   /** For a lone command or a gang's member. Waits until all are ready. A repeated call gets the same answer. */
   MemberStart await_start(1: MemberReady request) throws (1: types.Error error)
+
+  /** The report keeps the first of each kind, so a repeated call changes nothing. */
+  types.Empty add_warning(1: RunWarning request) throws (1: types.Error error)
 }

@@ -1,4 +1,3 @@
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -6,6 +5,8 @@
 #include <thread>
 
 #include "appmaster/sdk/ports.h"
+#include "appmaster/sdk/signals.h"
+#include "appmaster/sdk/start_folder.h"
 #include "appmaster/services/addresses.h"
 #include "appmaster/services/services_master.h"
 #include "common/text.h"
@@ -66,7 +67,9 @@ class Supervisor {
     while (news_.ports.size() < spec_->ports.size()) news_.ports.push_back(ports_.emplace_back().number());
     wire::AddressBook book;
     while (book.version == 0) book = master_.get(wire::instance_protocol::sync_instance, news_);
-    make_directory(folder_);
+    if (const auto obstacle = sdk::folder_obstacle(plan_.directory); !obstacle.empty()) {
+      fmt::print(stderr, "heddle: {}, so it runs in a scratch folder, and what it leaves there is lost.\n", obstacle);
+    }
     publish(book);
 
     const auto index = to_number<int>(environment_variable("HEDDLE_INSTANCE"));
@@ -94,10 +97,23 @@ class Supervisor {
   void publish(const wire::AddressBook& book) {
     if (book.version <= news_.known_version) return;
     news_.known_version = book.version;
-    for (auto& [name, content] : address_files(plan_, book)) {
-      const auto [known, is_new] = files_.try_emplace(name);
-      if (is_new || known->second != content) write_file(fmt::format("{}/{}", folder_, name), content);
-      known->second = std::move(content);
+    const auto files = address_files(plan_, book);
+    for (int tries_left = 3; tries_left-- > 0;) {
+      try {
+        return write_changed(files);
+      } catch (const Error& error) {
+        if (tries_left == 0) fmt::print(stderr, "heddle: the addresses are out of date: {}\n", error.what());
+      }
+    }
+  }
+
+  /// The command may have emptied its TMPDIR, or be doing so now.
+  void write_changed(const std::map<std::string, std::string>& files) {
+    make_directories(folder_);
+    for (const auto& [name, content] : files) {
+      const auto path = fmt::format("{}/{}", folder_, name);
+      if (files_[name] != content || !path_exists(path)) write_file(path, content);
+      files_[name] = content;
     }
   }
 
@@ -155,13 +171,7 @@ class Supervisor {
 
 int run_instance() {
   const auto status = Supervisor().run();
-  if (status.signal != 0) {
-    const rlimit no_core{};
-    ::setrlimit(RLIMIT_CORE, &no_core);
-    std::signal(status.signal, SIG_DFL);
-    std::raise(status.signal);
-  }
-  return status.shell_code();
+  return sdk::end_as(status);
 }
 
 }  // namespace heddle::services

@@ -20,7 +20,13 @@ constexpr Duration steady_life = 60s;
 constexpr Duration longest_backoff = 60s;
 /// A command that never began is safe to try again, whatever its policy.
 constexpr int launch_retries = 3;
+/// With no limit on restarts, a command that cannot be run is still given up on.
+constexpr int false_start_retries = 5;
 constexpr int tail_lines = 20;
+
+bool is_probed(const wire::ServiceSpec& spec) {
+  return spec.readiness == wire::Readiness::PORT || spec.readiness == wire::Readiness::COMMAND;
+}
 
 }  // namespace
 
@@ -87,13 +93,11 @@ bool ServicesCore::on_news(const std::string& container, const wire::InstanceNew
   if (instance.state == State::launched) {
     // What it needs has gone since its launch, and it would be given no address for that.
     if (awaited_by(service) != nullptr) return stop(id), false;
-    const auto readiness = service.spec.readiness;
-    const bool probed = readiness == wire::Readiness::PORT || readiness == wire::Readiness::COMMAND;
     instance.state = State::running;
     instance.ports = news.ports;
     instance.ports.resize(service.spec.ports.size());
     instance.began_at = now;
-    if (probed) instance.due = now + std::chrono::milliseconds(service.spec.ready_millis);
+    if (is_probed(service.spec)) instance.due = now + std::chrono::milliseconds(service.spec.ready_millis);
     ++instance.starts;
     ++addresses_version_;
     if (service.spec.restart == Restart::NEVER) record(Event::BEGAN, id.service, id.index);
@@ -162,13 +166,19 @@ void ServicesCore::on_exit(const wire::ContainerExit& exit, TimePoint now) {
   }
 
   const bool began = instance.has_address();
-  if (began && now - instance.began_at >= steady_life) instance.failures = instance.short_lives = 0;
+  if (began && now - instance.began_at >= steady_life)
+    instance.failures = instance.short_lives = instance.false_starts = 0;
   if (std::exchange(instance.overdue, false)) {
     auto overdue = exit;
     overdue.message =
         fmt::format("was not ready within {} (services.{}.ready_timeout)",
                     format_duration(std::chrono::milliseconds(service.spec.ready_millis)), service.spec.name);
     return on_failure(id, overdue, true, now);
+  }
+  if (sdk::succeeded(exit) && ended_unready(id)) {
+    auto early = exit;
+    early.message = fmt::format("exited with code 0 before it was ready (services.{}.ready)", service.spec.name);
+    return on_failure(id, early, true, now);
   }
   if (sdk::succeeded(exit)) return on_success(id, now);
   if (instance.state == State::stopping) return leave(id, State::waiting);
@@ -180,9 +190,17 @@ void ServicesCore::on_exit(const wire::ContainerExit& exit, TimePoint now) {
   leave(id, State::waiting);
 }
 
+/// A main service's exit is its result, and its probe matters only if another service waits for that.
+bool ServicesCore::ended_unready(InstanceId id) const {
+  const auto& service = services_[id.service];
+  const auto waits = [&](const Service& other) { return other.spec.after.contains(id.service); };
+  return is_probed(service.spec) && service.instances[id.index].state == State::running &&
+         (!service.spec.is_main || std::ranges::any_of(services_, waits));
+}
+
 void ServicesCore::on_success(InstanceId id, TimePoint now) {
   auto& service = services_[id.service];
-  at(id).failures = 0;
+  at(id).failures = at(id).false_starts = 0;
   at(id).last_end = "exited with code 0";
   if (service.spec.restart == Restart::ALWAYS) return back_off(id, now);
   leave(id, State::finished);
@@ -199,7 +217,11 @@ void ServicesCore::on_failure(InstanceId id, const wire::ContainerExit& exit, bo
   }
   const int by_policy = service.spec.restart == Restart::NEVER ? 0 : service.spec.max_restarts;
   const int allowed = exit.reason == Reason::NOT_RUNNABLE ? 0 : began ? by_policy : std::max(by_policy, launch_retries);
-  if (instance.failures++ < allowed) return back_off(id, now);
+  const bool false_start = (exit.reason == Reason::EXITED && (exit.code == 126 || exit.code == 127)) ||
+                           (exit.reason == Reason::LAUNCH_FAILED && instance.starts == 0);
+  instance.false_starts = false_start ? instance.false_starts + 1 : 0;
+  const bool hopeless = by_policy == unlimited_restarts && instance.false_starts > false_start_retries;
+  if (instance.failures++ < allowed && !hopeless) return back_off(id, now);
 
   leave(id, State::stopping);
   auto message = fmt::format("{} {}", service.name_of(id.index), instance.last_end);

@@ -2,6 +2,7 @@
 // It has no socket, clock or random source.
 #pragma once
 
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@ namespace heddle::services {
 
 /// Of all an application's services together.
 constexpr int max_instances = 1000;
+constexpr int unlimited_restarts = std::numeric_limits<int>::max() - 1;
 
 struct InstanceId {
   int service = 0;
@@ -40,8 +42,9 @@ struct Instance {
   std::vector<std::int32_t> ports;
 
   int starts = 0;
-  int failures = 0;     ///< In a row.
-  int short_lives = 0;  ///< In a row, failed or not. Each doubles the back-off.
+  int failures = 0;      ///< In a row.
+  int short_lives = 0;   ///< In a row, failed or not. Each doubles the back-off.
+  int false_starts = 0;  ///< In a row: its command could not be run.
   std::string last_end;
   bool overdue = false;  ///< It is being stopped because it was not ready in time.
   bool retired = false;  ///< It was scaled away, and whatever takes its number starts afresh.
@@ -110,6 +113,7 @@ class ServicesCore {
   void stop(InstanceId id);
   void leave(InstanceId id, Instance::State next);
   void note_wholeness(Service& service);
+  bool ended_unready(InstanceId id) const;
   void on_success(InstanceId id, TimePoint now);
   void on_failure(InstanceId id, const wire::ContainerExit& exit, bool began, TimePoint now);
   void back_off(InstanceId id, TimePoint now);

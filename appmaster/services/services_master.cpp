@@ -103,7 +103,8 @@ class ServicesMaster final : public sdk::Master, private Driver {
     const std::string service(name->get_string());
     const int before = core_->scale(service, size->get_int64());
     auto line = fmt::format("{} goes from {} to {}.", service, before, format_count(size->get_int64(), "instance"));
-    if (const auto shortage = shortage_of(*core_, limit()); !shortage.empty()) line += "\nSome will wait. " + shortage;
+    if (const auto shortage = shortage_of(*core_, limit()); !shortage.empty())
+      line += fmt::format("\n{} {}", some_will_wait, shortage);
     when_stored([answer, line] { answer(line); });
     advance_.request();
   }

@@ -14,6 +14,8 @@ inline constexpr const char* instance_command = "internal-service";
 inline constexpr const char* plan_file = ".heddle-services";
 /// Through ask_master, with the body {"service": NAME, "instances": COUNT}. The answer is a line for the user.
 inline constexpr const char* scale_method = "scale";
+/// In its answer, if the services then ask for more than the application could hold.
+inline constexpr const char* some_will_wait = "Some will wait.";
 
 /// In a container.
 wire::ServicePlan read_plan();

@@ -49,6 +49,22 @@ std::string status_of(const ServicesCore& core, const Resources& limit) {
   return fmt::format("Ready: {}{}{}", join(counts, ", "), shortage.empty() ? "" : ". ", shortage);
 }
 
+/// For `heddle app why`.
+json::array waiting_services(const ServicesCore& core, const Resources& limit) {
+  json::array lines;
+  if (core.ended()) return lines;
+  for (const auto& service : core.services()) {
+    const int count = service.count(State::waiting);
+    if (count == 0) continue;
+    lines.emplace_back(fmt::format("The service '{}' {}, for {} of its {}.", service.spec.name,
+                                   remark_on(core, service, {}), count, format_count(service.size, "instance")));
+  }
+  if (const auto shortage = shortage_of(core, limit); !shortage.empty()) {
+    lines.emplace_back("Its services cannot all fit. " + shortage + " Use `heddle app scale`, or add nodes.");
+  }
+  return lines;
+}
+
 }  // namespace
 
 std::string shortage_of(const ServicesCore& core, const Resources& limit) {
@@ -96,6 +112,7 @@ wire::Report report_of(const ServicesCore& core, const Resources& limit) {
     }
   }
   json::object fields = {{"status", status_of(core, limit)}};
+  fields["why"] = waiting_services(core, limit);
   fields["services"] = std::move(services);
   fields["table"] = std::move(table);
   wire::Report report;

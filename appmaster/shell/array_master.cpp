@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "appmaster/shell/array_report.h"
 #include "appmaster/shell/ledger.h"
 #include "appmaster/shell/plan.h"
@@ -15,6 +17,8 @@ using State = wire::ApplicationState;
 constexpr Duration kill_patience = 3500ms;
 /// The journal takes 16 MiB. Past this, a successor runs again what is finished later.
 constexpr std::int64_t journal_budget = 15 * mib;
+/// No task starts while an entry has been unstored for this long: a successor would run it again.
+constexpr Duration longest_unstored = 250ms;
 
 class ArrayMaster final : public sdk::Master {
  public:
@@ -56,6 +60,7 @@ class ArrayMaster final : public sdk::Master {
   }
 
   void on_call(const std::string& container, const wire::MasterCall& call, const Answer& answer) override {
+    if (warnings_.take(call, answer)) return report_changed(true);
     if (call.method != wire::run_protocol::next_batch.name) return Master::on_call(container, call, answer);
     const auto batch = core_.on_report(container, rpc::decode<wire::BatchReport>(call.body));
     wire::TaskBatch sent;
@@ -66,13 +71,23 @@ class ArrayMaster final : public sdk::Master {
       task.line = tasks_.line(position);
       task.failures = core_.failures_of(position);
     }
-    answer(rpc::encode(sent));
+    auto send = [answer, body = rpc::encode(sent)] { answer(body); };
+    sent.tasks.empty() || !journal_lags() ? send() : void(held_.emplace(container, std::move(send)));
     changed();
+  }
+
+  bool journal_lags() const { return !unstored_.empty() && Clock::now() - unstored_.front() > longest_unstored; }
+
+  void on_stored() {
+    unstored_.pop_front();
+    if (journal_lags() || released_) return;
+    for (const auto& [container, send] : std::exchange(held_, {})) send();
   }
 
   void on_yield(const std::string& container) override { core_.on_yield(container); }
 
   void on_exit(const wire::ContainerExit& exit) override {
+    held_.erase(exit.container_id);
     const auto ended = [this, exit](const std::optional<wire::BatchReport>& ledger) {
       core_.on_exit(exit, ledger);
       containers_.erase(exit.container_id);
@@ -112,8 +127,10 @@ class ArrayMaster final : public sdk::Master {
     while (const auto settled = core_.take_settled()) {
       auto entry = rpc::encode(*settled);
       count_entry(entry);
-      if (journal_size_ < journal_budget) journal(std::move(entry));
       wrote = true;
+      if (journal_size_ >= journal_budget) continue;
+      unstored_.push_back(Clock::now());
+      journal(std::move(entry), [this] { on_stored(); });
     }
     const auto pause = batch_time * (1 << std::min(journal_size_, journal_budget) / mib);
     if (wrote) journal_timer_.after(pause, [this] { write_journal(); });
@@ -124,7 +141,7 @@ class ArrayMaster final : public sdk::Master {
   /// A report takes a pass over every task.
   Duration report_interval() const { return 100ms + 1us * std::ssize(core_.outcomes()); }
 
-  wire::Report report() const override { return array_report(plan_, tasks_, core_, ended_); }
+  wire::Report report() const override { return array_report(plan_, tasks_, core_, warnings_, ended_); }
 
   void end() {
     if (std::exchange(ended_, true)) return;
@@ -143,6 +160,9 @@ class ArrayMaster final : public sdk::Master {
   std::map<std::string, Container> containers_;
   int asked_ = 0;
   std::int64_t journal_size_ = 0;
+  std::deque<TimePoint> unstored_;                          ///< When each such entry was sent.
+  std::multimap<std::string, std::function<void()>> held_;  ///< By container, answers that wait for the journal.
+  Warnings warnings_;
   Timer journal_timer_;
   Timer report_timer_;
   bool killed_ = false;

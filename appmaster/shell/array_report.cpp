@@ -81,7 +81,8 @@ TaskSet unfinished(const std::vector<Outcome>& outcomes) {
 
 }  // namespace
 
-wire::Report array_report(const wire::RunPlan& plan, const ArrayTasks& tasks, const ArrayCore& core, bool last) {
+wire::Report array_report(const wire::RunPlan& plan, const ArrayTasks& tasks, const ArrayCore& core,
+                          const Warnings& warnings, bool last) {
   const auto& counts = core.counts();
   const auto ended = counts.succeeded + counts.failed;
   const auto running = last ? 0 : core.running();
@@ -94,6 +95,7 @@ wire::Report array_report(const wire::RunPlan& plan, const ArrayTasks& tasks, co
                      {"retried", counts.retried}, {"not_run", counts.selected - ended - running}};
   fields["failed_tasks"] = failed_tasks(plan, tasks, core);
   fields["complete"] = last;
+  warnings.add_to(fields);
   if (counts.peak_memory > 0) fields["peak_memory_bytes"] = counts.peak_memory;
   if (counts.retried > 0) {
     fields["notes"] = json::array{

@@ -1,4 +1,6 @@
 #include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <set>
@@ -6,6 +8,7 @@
 #include "appmaster/shell/array_core.h"
 #include "appmaster/shell/ledger.h"
 #include "appmaster/shell/program.h"
+#include "appmaster/shell/scratch_start.h"
 #include "appmaster/shell/shell_master.h"
 #include "appmaster/shell/task_output.h"
 #include "common/own_cgroups.h"
@@ -19,6 +22,16 @@ namespace {
 
 /// From SIGTERM to SIGKILL, for a task that has run out of time.
 constexpr Duration timeout_grace = 2s;
+/// For what a task leaves running, such as a `tee` that still holds its last lines.
+constexpr Duration leftovers_grace = 200ms;
+
+/// Reaps those that have ended.
+bool has_children() {
+  pid_t reaped = 0;
+  while ((reaped = ::waitpid(-1, nullptr, WNOHANG | __WALL)) > 0) {
+  }
+  return reaped == 0;
+}
 
 class Worker {
  public:
@@ -28,6 +41,7 @@ class Worker {
         words_(std::move(words)),
         command_{.environment = command_environment(), .ties = Command::Ties::own_group},
         container_(environment.container_id),
+        temporary_(command_.environment.at("HEDDLE_SCRATCH_DIR")),
         master_(loop_, environment),
         ledger_(environment),
         output_(loop_),
@@ -48,6 +62,10 @@ class Worker {
  private:
   void ask_for_batch() {
     overdue_.cancel();
+    if (const auto lost = scratch_ ? scratch_->lost_files() : std::nullopt) {
+      warn(*lost);
+      scratch_.reset();
+    }
     report_.running = false;
     report_.micros = (Clock::now() - batch_began_) / 1us;
     master_.call(wire::run_protocol::next_batch, report_, [this](wire::TaskBatch batch) {
@@ -66,6 +84,10 @@ class Worker {
     });
   }
 
+  void warn(const wire::RunWarning& warning) {
+    master_.call(wire::run_protocol::add_warning, warning, [](const auto&) {});
+  }
+
   /// A long task must neither hold up those behind it, nor hide the outcomes of those before it.
   void give_back() {
     tasks_.resize(report_.outcomes.size() + 1);
@@ -80,7 +102,7 @@ class Worker {
       try {
         return start(task);
       } catch (const NotRunnable& refusal) {
-        if (!has_lines_ || words_.empty() || words_.front().find(line_placeholder) == std::string::npos) {
+        if (words_.empty() || words_.front().find(line_placeholder) == std::string::npos) {
           report_.not_runnable = refusal.message;
           break;
         }
@@ -94,27 +116,54 @@ class Worker {
 
   void start(const wire::ArrayTask& task) {
     auto words = has_lines_ ? command_for_line(words_, task.line) : words_;
+    if (!has_lines_) fill_placeholders(words, std::to_string(task.index));
     if (!program_ || program_->word() != words.front()) program_.emplace(words.front(), command_.environment);
     program_->apply(std::move(words), command_);
     command_.environment["HEDDLE_TASK_INDEX"] = std::to_string(task.index);
     command_.environment["HEDDLE_TASK_RETRY"] = std::to_string(task.failures);
     if (has_lines_) command_.environment["HEDDLE_TASK_LINE"] = task.line;
+    if (scratch_ && !std::exchange(warned_, true)) warn(scratch_->warning());
+    ::mkdir(temporary_.c_str(), 0700);  // The last task may have removed it.
     timed_out_ = false;
+    kill_at_ = TimePoint::max();
     child_.emplace(loop_, command_);
     if (timeout_ == Duration::zero()) return;
     deadline_.after(timeout_, [this] {
       if (reap()) return;  // It ended while this process waited for the reader of its output.
       timed_out_ = true;
       signal_task(SIGTERM);
-      deadline_.after(timeout_grace, [this] { child_->signal(SIGKILL); });
+      kill_at_ = Clock::now() + timeout_grace;
+      deadline_.at(kill_at_, [this] { child_->signal(SIGKILL); });
     });
   }
 
-  /// Returns whether the task had ended.
+  /// Returns whether the task's first process had ended.
   bool reap() {
-    if (!child_ || !reap_orphans(child_->pid())) return false;
-    on_ended(child_->wait());
+    if (!child_) {
+      if (status_ && !has_children()) on_ended();
+      return false;
+    }
+    const pid_t group = child_->pid();
+    if (!reap_orphans(group)) return false;
+    status_ = child_->wait();
+    child_.reset();
+    has_children() ? await_leftovers(group) : on_ended();
     return true;
+  }
+
+  /// When a task is stopped, a wrapper dies at once, and the program beneath it still gets the whole grace.
+  void await_leftovers(pid_t group) {
+    if (stopping_ || timed_out_) {
+      for (const auto& process : list_descendants()) {
+        if (process.group != group) process.signal(SIGTERM);
+      }
+    } else {
+      kill_at_ = Clock::now() + leftovers_grace;
+    }
+    deadline_.at(kill_at_, [this] {
+      end_descendants();
+      on_ended();
+    });
   }
 
   /// Only the node can say whether it did, and which. It says so when this container ends.
@@ -127,10 +176,10 @@ class Worker {
            refused_forks_in(cgroups_.pids.folder) > 0;
   }
 
-  void on_ended(ExitStatus status) {
+  /// All the task's processes are gone.
+  void on_ended() {
     deadline_.cancel();
-    child_.reset();
-    end_descendants();
+    const auto status = std::exchange(status_, {}).value();
     if (stopping_ || may_have_met_a_limit(status)) {
       stopping_ ? output_.abandon() : void(output_.end(true));
       // It ends as the task did, and its master charges the task that the ledger shows as running.
@@ -139,7 +188,7 @@ class Worker {
       return loop_.stop();
     }
     record(timed_out_ ? outcome::timed_out : outcome::of(status), "");
-    start_next();
+    leaving_ ? loop_.stop() : start_next();
   }
 
   void record(Outcome ending, std::string message) {
@@ -155,8 +204,10 @@ class Worker {
 
   /// The task that runs may tidy up, but however it ends, it counts as not run.
   void stop() {
-    stopping_ = true;
     exit_code_ = ExitStatus{.signal = SIGTERM}.shell_code();
+    leaving_ = true;
+    if (status_) return;  // It has ended by itself, and only its leftovers are awaited.
+    stopping_ = true;
     child_ ? signal_task(SIGTERM) : loop_.stop();
   }
 
@@ -174,6 +225,9 @@ class Worker {
   std::optional<Program> program_;
   OwnCgroups cgroups_ = OwnCgroups::find();
   std::string container_;
+  std::string temporary_;
+  std::optional<ScratchStart> scratch_ = ScratchStart::find();  ///< Until it has nothing more to warn of.
+  bool warned_ = false;
 
   EventLoop loop_;
   rpc::MasterLink master_;
@@ -187,9 +241,12 @@ class Worker {
   Timer overdue_;
 
   std::optional<Child> child_;
+  std::optional<ExitStatus> status_;  ///< Of the task's first process, while others remain.
+  TimePoint kill_at_;
   Timer deadline_;
   bool timed_out_ = false;
-  bool stopping_ = false;
+  bool stopping_ = false;  ///< The task was stopped.
+  bool leaving_ = false;
   int exit_code_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include "appmaster/shell/causes.h"
 #include "appmaster/shell/plan.h"
 #include "appmaster/shell/shell_master.h"
+#include "appmaster/shell/warnings.h"
 #include "common/crypto.h"
 #include "common/event_loop.h"
 #include "common/task_marks.h"
@@ -107,6 +108,7 @@ class CommandMaster final : public sdk::Master {
   }
 
   void on_call(const std::string& container, const wire::MasterCall& call, const Answer& answer) override {
+    if (warnings_.take(call, answer)) return report_changed(true);
     const auto rank = rank_of(container);
     if (!rank || call.method != wire::run_protocol::await_start.name) return answer.refuse("no such call");
     const auto ready = rpc::decode<wire::MemberReady>(call.body);
@@ -238,6 +240,7 @@ class CommandMaster final : public sdk::Master {
 
   wire::Report report() const override {
     auto fields = retry_fields(plan_, "");
+    warnings_.add_to(fields);
     fields["starts"] = starts_;
     if (!starts_.empty()) {
       for (const char* name : {"container", "node"}) fields[name] = starts_.back().at(name);
@@ -271,6 +274,7 @@ class CommandMaster final : public sdk::Master {
 
   wire::RunPlan plan_;
   wire::LaunchSpec spec_;
+  Warnings warnings_;
 
   // Of the present round.
   std::vector<Member> members_;

@@ -1,9 +1,12 @@
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "appmaster/sdk/ports.h"
+#include "appmaster/sdk/signals.h"
 #include "appmaster/shell/program.h"
+#include "appmaster/shell/scratch_start.h"
 #include "appmaster/shell/shell_master.h"
 #include "common/c_strings.h"
 #include "thrift/master_link.h"
@@ -24,6 +27,23 @@ int become(Command command) {
   return number == ENOENT ? 127 : 126;
 }
 
+/// Runs the command as a child. Signals for their process group are left to it.
+ExitStatus outlive(Command command) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_BLOCK, &all, &before);
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("cannot start a process");
+  if (child == 0) {
+    ::sigprocmask(SIG_SETMASK, &before, nullptr);
+    ::_exit(become(std::move(command)));
+  }
+  int status = 0;
+  ::waitpid(child, &status, 0);
+  return ExitStatus::from_wait(status);
+}
+
 }  // namespace
 
 /// The arguments are "gang" or "lone", and the command.
@@ -42,12 +62,22 @@ int run_member(const std::vector<std::string>& arguments) {
 
   EventLoop loop;
   rpc::MasterLink master(loop, rpc::ContainerEnvironment::read());
+  const auto scratch = ScratchStart::find();
+  if (scratch && ready.not_runnable.empty()) master.get(wire::run_protocol::add_warning, scratch->warning());
   const auto chosen = chosen_variables();
   for (const auto& [name, value] : master.get(wire::run_protocol::await_start, ready).variables) {
     if (!chosen.contains(name)) command.environment[name] = value;
   }
   if (port) ::fcntl(port->descriptor(), F_SETFD, 0);
-  return become(std::move(command));
+  if (!scratch) return become(std::move(command));
+
+  const auto status = outlive(std::move(command));
+  try {
+    if (const auto lost = scratch->lost_files()) master.get(wire::run_protocol::add_warning, *lost);
+  } catch (const Error&) {
+    // Its master has gone, and the command's own ending still counts.
+  }
+  return sdk::end_as(status);
 }
 
 }  // namespace heddle::shell

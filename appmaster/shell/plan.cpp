@@ -81,7 +81,7 @@ wire::LaunchSpec launch_spec(const wire::RunPlan& plan, std::vector<std::string>
   for (const auto& [name, value] : plan.variables) spec.environment[std::string(variable_prefix) + name] = value;
   spec.files = std::move(files);
   std::erase_if(spec.files, [](const auto& file) { return file.name == plan_file || file.name == lines_file; });
-  spec.directory = plan.directory;
+  spec.directory = spec.environment[folder_variable] = plan.directory;
   spec.followed = plan.followed;
   return spec;
 }

@@ -18,6 +18,10 @@ constexpr std::size_t max_inline_plan = 100'000;
 inline constexpr const char* lines_file = ".heddle-lines";
 /// Starts the names under which a container gets the plan's variables, so that they reach only the command.
 inline constexpr std::string_view variable_prefix = "HEDDLE_SET_";
+/// Tells a container the plan's folder, which its node may lack.
+inline constexpr const char* folder_variable = "HEDDLE_RUN_FOLDER";
+/// A command's TMPDIR, if it starts in its container's own folder.
+inline constexpr const char* temporary_folder = ".tmp";
 
 constexpr int max_retries = 100;
 constexpr int max_gang_size = 1024;

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "appmaster/shell/plan.h"
+#include "appmaster/shell/scratch_start.h"
 #include "common/error.h"
 #include "common/files.h"
 #include "common/text.h"
@@ -35,10 +36,11 @@ Environment chosen_variables() {
 Environment command_environment() {
   auto inherited = own_environment();
   std::erase_if(inherited, [](const auto& entry) { return entry.first.starts_with(variable_prefix); });
+  inherited.erase(folder_variable);
   // Heddle's own programs get one folder for both, but a command may empty its TMPDIR.
   const auto files = inherited["HEDDLE_FILES_DIR"];
   if (files == inherited["HEDDLE_SCRATCH_DIR"] && files == inherited["PWD"]) {
-    make_directory(inherited["TMPDIR"] = inherited["HEDDLE_SCRATCH_DIR"] = files + "/.tmp");
+    make_directory(inherited["TMPDIR"] = inherited["HEDDLE_SCRATCH_DIR"] = files + "/" + temporary_folder);
   }
   auto environment = chosen_variables();
   environment.merge(inherited);
@@ -70,6 +72,9 @@ void Program::refuse_missing() const {
   std::error_code absent;
   const auto status = std::filesystem::status(word_, absent);
   const bool is_path = word_.find('/') != std::string::npos;
+  if (const auto scratch = ScratchStart::find(); scratch && is_path && !word_.starts_with('/')) {
+    refuse(not_found, scratch->obstacle() + ". Ship it with --file, or run it from a folder that the nodes can enter.");
+  }
   if (is_path && std::filesystem::is_directory(status)) refuse(cannot_execute, "it is a folder.");
   if (is_path && !absent) refuse(cannot_execute, "Permission denied. Make it executable with chmod +x.");
   if (is_path && absent == std::errc::permission_denied) refuse(cannot_execute, "Permission denied.");
@@ -101,17 +106,21 @@ void Program::apply(std::vector<std::string> words, Command& command) const {
   command.arguments.insert(command.arguments.begin(), "sh");
 }
 
-std::vector<std::string> command_for_line(std::vector<std::string> command, const std::string& line) {
-  if (command.empty()) return {"/bin/sh", "-c", "--", line};
+bool fill_placeholders(std::vector<std::string>& command, const std::string& text) {
   bool placed = false;
   for (auto& word : command) {
     for (auto at = word.find(line_placeholder); at != std::string::npos;
-         at = word.find(line_placeholder, at + line.size())) {
-      word.replace(at, line_placeholder.size(), line);
+         at = word.find(line_placeholder, at + text.size())) {
+      word.replace(at, line_placeholder.size(), text);
       placed = true;
     }
   }
-  if (!placed) command.push_back(line);
+  return placed;
+}
+
+std::vector<std::string> command_for_line(std::vector<std::string> command, const std::string& line) {
+  if (command.empty()) return {"/bin/sh", "-c", "--", line};
+  if (!fill_placeholders(command, line)) command.push_back(line);
   return command;
 }
 

@@ -39,9 +39,11 @@ class Program {
   bool needs_shell_ = false;
 };
 
-/// Stands for an array's line in a command.
+/// Stands for an array's line in a command, or with no lines, for the index.
 inline constexpr std::string_view line_placeholder = "{}";
 
+/// Puts `text` in place of each placeholder, and returns whether there was one.
+bool fill_placeholders(std::vector<std::string>& command, const std::string& text);
 /// The words that run `line`: in place of each placeholder, else as the last word, or with no `command`, in a shell.
 std::vector<std::string> command_for_line(std::vector<std::string> command, const std::string& line);
 

@@ -1,7 +1,6 @@
 #include "client/app_file/services.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "appmaster/services/addresses.h"
 #include "appmaster/services/services_core.h"
@@ -69,7 +68,7 @@ void read_restarts(const Yaml& yaml, wire::ServiceSpec& spec) {
       unused->fail("this service is never restarted. Give it 'restart: on-failure'.");
     }
   }
-  spec.max_restarts = spec.restart == Restart::ALWAYS ? std::numeric_limits<int>::max() - 1 : default_restarts;
+  spec.max_restarts = spec.restart == Restart::ALWAYS ? services::unlimited_restarts : default_restarts;
   spec.backoff_millis = to_millis(default_backoff);
   yaml.read("max_restarts", spec.max_restarts, integer_in(0, 1'000'000'000));
   yaml.read("backoff", spec.backoff_millis, parse_pause);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "client/container_memory.h"
 #include "common/policy.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -68,7 +69,7 @@ Resources read_resources(const Yaml& yaml, Resources size) {
     if (name == "cpus") {
       size.millicores = amount.as(parse_millicores);
     } else if (name == "memory") {
-      size.memory = amount.as(parse_memory);
+      size.memory = amount.as(parse_container_memory);
     } else {
       const bool means_cpus = lower == "cpu" || lower == "cores" || lower == "vcores";
       const auto hint = lower == "mem" ? " Did you mean 'memory'?" : suggest(lower, {"memory"});

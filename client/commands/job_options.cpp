@@ -1,6 +1,7 @@
 // The command lines of `heddle mr` and `heddle streaming`.
 #include "client/cli.h"
 #include "client/commands/mapreduce.h"
+#include "client/container_memory.h"
 #include "client/exit_codes.h"
 #include "mrruntime/examples/catalog.h"
 #include "mrruntime/job/properties.h"
@@ -20,7 +21,7 @@ struct JobLine {
 };
 
 void add_job_options(Cli& cli, Options& command, MapReduceCommand& job) {
-  command.parsed("--memory", job.memory, parse_memory, "SIZE", "For each task (default: a core's share)")
+  command.parsed("--memory", job.memory, parse_container_memory, "SIZE", "For each task (default: a core's share)")
       .flag("--overwrite", job.overwrite, "Replace the output, once the job has succeeded")
       .flag("--dry-run", job.dry_run, "Print the plan, and run nothing")
       .text("--replay", job.replay, "TASK", "Run one failed task here");

@@ -1,5 +1,6 @@
 #include "client/logs/logs.h"
 
+#include "appmaster/shell/indexes.h"
 #include "client/cli.h"
 #include "client/display.h"
 #include "client/exit_codes.h"
@@ -8,6 +9,23 @@
 
 namespace heddle::client {
 namespace {
+
+/// As thrift/logs.thrift allows.
+constexpr std::size_t max_task_names = 1000;
+
+/// A name, or the indexes of a range such as 1-9:2.
+Words names_in(std::string_view task) {
+  const bool is_range = task.find_first_not_of("0123456789-:") == std::string_view::npos &&
+                        task.find_first_of("-:") != std::string_view::npos;
+  if (!is_range) return {std::string(task)};
+  const auto indexes = shell::parse_indexes(task);
+  if (indexes.size() > max_task_names) {
+    throw Error(Code::invalid, "--task takes at most 1,000 tasks at a time. Give a smaller range, or --failed.");
+  }
+  Words names;
+  for (const auto index : indexes) names.push_back(std::to_string(index));
+  return names;
+}
 
 struct LogsCommand {
   std::string id = "last";
@@ -24,7 +42,7 @@ struct LogsCommand {
     for (const auto& list : tasks) {
       for (const auto task : split(list, ',')) {
         if (trim(task).empty()) throw Error(Code::invalid, "--task needs a name, as in --task 17 or --task m_3,r_0.");
-        filter.tasks.emplace_back(trim(task));
+        for (auto& name : names_in(trim(task))) filter.tasks.push_back(std::move(name));
       }
     }
     if (only_stdout != only_stderr)
@@ -72,7 +90,7 @@ void add_log_commands(Cli& cli) {
       .word("id", logs.id, "An application's or a container's id, or last (the default)", false)
       .flag("-f,--follow", logs.follow, "Go on printing lines as they come, until it ends")
       .flag("--failed", logs.view.filter.failed, "Only tasks that failed")
-      .list("--task", logs.tasks, "NAME", "Only this task: an index, a rank, m_3, an attempt's id, or master")
+      .list("--task", logs.tasks, "NAME", "Only this task: an index, a range, a rank, m_3, an attempt's id, or master")
       .text("--container", logs.view.filter.container, "ID", "Only this container: its id, or its number")
       .flag("--stdout", logs.only_stdout, "Only standard output")
       .flag("--stderr", logs.only_stderr, "Only standard error")

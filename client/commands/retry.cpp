@@ -39,6 +39,32 @@ wire::RunPlan plan_of(const wire::ApplicationInfo& info) {
   return std::move(*plan);
 }
 
+/// What it waited for still holds for its retry, unless that has succeeded.
+Words still_awaited(const std::string& cluster, const wire::ApplicationInfo& info, const Words& after) {
+  Words awaited;
+  if (info.started_at != 0) return awaited;
+  const auto applications = open_applications(cluster);
+  for (const auto& id : after) {
+    std::string obstacle;
+    try {
+      const auto earlier = applications->get(id, 0);
+      if (earlier.state == wire::ApplicationState::SUCCEEDED) continue;
+      if (!has_ended(earlier)) {
+        awaited.push_back(id);
+        continue;
+      }
+      obstacle = earlier.state == wire::ApplicationState::KILLED ? "was killed" : "failed";
+    } catch (const Error& error) {
+      if (error.code() != Code::not_found) throw;
+      obstacle = "is no longer known";
+    }
+    throw Error(Code::invalid,
+                "{} was to run after {}, which {}. Run that again, and name the new one with --after ID.", info.id, id,
+                obstacle);
+  }
+  return awaited;
+}
+
 /// A task is known by its line's number, so these must be the lines that it had.
 TaskLines read_lines(const RetryCommand& command, const wire::ArrayPlan& array, std::size_t count) {
   const auto& path = command.lines.empty() ? array.lines.path : command.lines;
@@ -101,6 +127,7 @@ int retry(const RetryCommand& command, SubmitOptions options) {
     }
     array.selection = shell::pack(chosen);
   }
+  if (options.after.empty()) options.after = still_awaited(options.cluster, info, plan.after);
   if (options.name.empty()) options.name = info.name;
   if (options.queue.empty() && (!options.cluster.empty() || !options.config.empty())) options.queue = info.queue;
   if (options.priority == 0) options.priority = info.priority;

@@ -5,6 +5,7 @@
 #include "appmaster/shell/indexes.h"
 #include "appmaster/shell/plan.h"
 #include "appmaster/shell/program.h"
+#include "client/container_memory.h"
 #include "client/task_lines.h"
 #include "common/error.h"
 #include "common/files.h"
@@ -26,6 +27,11 @@ struct RunCommand {
 const auto as_typed = [](const std::string& text) { return text; };
 const auto parse_parallel = integer_in(1, shell::max_tasks);
 
+/// A bare number is seconds, as for timeout(1).
+Duration parse_timeout(const std::string& typed) {
+  return parse_duration(to_number<double>(trim(typed)) >= 0 ? typed + "s" : typed);
+}
+
 std::pair<std::string, std::string> parse_variable(const std::string& typed) {
   const auto equals = typed.find('=');
   if (equals == 0 || equals == std::string::npos) {
@@ -45,15 +51,15 @@ std::map<std::string, std::string> paths_by_name(const Words& typed) {
   return paths;
 }
 
-/// A line is data. Within a script it would be code, so a placeholder may stand only in a plain word.
-void check_placeholders(const Words& command) {
+/// Within a script a line would be code, and braces may be the script's own. So a placeholder needs a plain word.
+void check_placeholders(const Words& command, const char* what, const char* variable) {
   for (const auto& word : command) {
     if (word.find(shell::line_placeholder) == std::string::npos) continue;
     if (word.find_first_of(" \t\n\"'`$;&|<>()") == std::string::npos) continue;
     throw Error(Code::invalid,
-                "a line is not pasted into a script, as the {{}} in {} asks. Read $HEDDLE_TASK_LINE there, or write "
+                "{} is not pasted into a script, as the {{}} in {} asks. Read ${} there, or write "
                 "{{ }} for plain braces.",
-                shell_quote(word));
+                what, shell_quote(word), variable);
   }
 }
 
@@ -63,13 +69,14 @@ std::string plan_array(const std::string& typed, wire::RunPlan& plan) {
   auto& array = plan.array;
   const bool plain = typed != "-" && typed.find_first_not_of("0123456789,-:% ") == std::string::npos;
   if (plain || (typed != "-" && !path_exists(typed) && std::isdigit(static_cast<unsigned char>(typed[0])) != 0)) {
+    check_placeholders(plan.command, "an index", "HEDDLE_TASK_INDEX");
     const auto percent = typed.find('%');
     array.indexes = typed.substr(0, percent);
     if (percent != std::string::npos) array.parallel = parse_parallel(typed.substr(percent + 1));
     array.selection = shell::pack(shell::TaskSet(shell::parse_indexes(array.indexes).size(), true));
     return "";
   }
-  check_placeholders(plan.command);
+  check_placeholders(plan.command, "a line", "HEDDLE_TASK_LINE");
   auto lines = TaskLines::read(typed);
   array.indexes = fmt::format("1-{}", lines.is_task.size());
   array.selection = shell::pack(lines.is_task);
@@ -103,11 +110,11 @@ int run(const RunCommand& command, const SubmitOptions& options) {
 
 void RunSettings::add_to(Options& command) {
   command.parsed("--cpus", millicores, parse_some_cores, "N", "Cores for each task, such as 2 or 0.5")
-      .parsed("--memory", memory, parse_memory, "SIZE", "Memory for each task")
+      .parsed("--memory", memory, parse_container_memory, "SIZE", "Memory for each task")
       .parsed("--gpus", gpus, integer_in(0, 1024), "N", "GPUs for each task, named in $CUDA_VISIBLE_DEVICES")
       .parsed("--label", label, as_typed, "NAME", "Run only on nodes with this label")
       .list("--env", variables, "NAME=VALUE", "Set a variable")
-      .parsed("--timeout", timeout, parse_duration, "TIME", "Stop a task that runs for longer, such as 90s or 2h")
+      .parsed("--timeout", timeout, parse_timeout, "TIME", "Stop a task that runs for longer, such as 90s or 2h")
       .parsed("--retries", retries, integer_in(0, shell::max_retries), "N", "Run a task that fails up to N more times")
       .parsed("--parallel", parallel, parse_parallel, "N", "Run at most N of an array's tasks at once")
       .flag("--prefix", prefix, "Start each line of an array's or gang's output with [index]");

@@ -78,6 +78,21 @@ void take_starts(const wire::ApplicationInfo& info, std::set<std::string>& seen,
   }
 }
 
+/// Says those of the report's warnings that are not in `said`.
+void say_warnings(const wire::ApplicationInfo& info, std::set<std::string>& said, const std::function<void()>& before) {
+  if (info.report.json.find(R"("warnings")") == std::string::npos) return;
+  for (const auto& warning : warnings_of(info)) {
+    if (!said.insert(warning).second) continue;
+    before();
+    say("heddle: {}\n", warning);
+  }
+}
+
+/// As it would be typed.
+std::string shipped_as(const std::string& path, const std::string& name) {
+  return name == base_name(path) ? path : fmt::format("{}#{}", path, name);
+}
+
 /// Returns why some of the output is lost, if it is.
 template <class Output>
 std::optional<Error> finish(Output& output) {
@@ -95,12 +110,14 @@ int follow_lone(Submission& submission, bool quiet) {
   std::set<std::string> seen;
   const auto info = submission.follow([&](const wire::ApplicationInfo& update) {
     if (!quiet) notice.update(update);
+    say_warnings(update, seen, [] {});
     take_starts(update, seen, [&](const auto& container, const auto& node) { output.follow(container, node); });
   });
   const auto report = report_of(info);
   const auto* code = report.if_contains("exit_code");
   const int exit_code = code != nullptr ? static_cast<int>(code->as_int64()) : exit_job_failed;
   const auto lost = finish(output);
+  if (lost && output.cannot_write()) throw Error(*lost);
   // A command that exits says for itself what went wrong.
   const bool spoke = info.message == "the command " + ExitStatus{.code = exit_code}.str();
   if (info.state != State::SUCCEEDED && !spoke && !submission.interrupted_code()) {
@@ -117,13 +134,14 @@ int follow_many(Submission& submission, bool is_array, bool quiet, bool prefix) 
   std::set<std::string> seen;
   const auto info = submission.follow([&](const wire::ApplicationInfo& update) {
     if (!quiet) notice.update(update);
+    say_warnings(update, seen, [&] { progress.clear(); });
     if (!quiet && is_array && update.state == State::RUNNING && output.idle()) progress.show(update);
     if (!is_array) take_starts(update, seen, [](const auto&, const auto&) {});
   });
   const auto lost = finish(output);
   progress.clear();
   say("{}", summary(info, quiet));
-  if (lost && info.state == State::SUCCEEDED) throw Error(*lost);
+  if (lost && (info.state == State::SUCCEEDED || output.cannot_write())) throw Error(*lost);
   if (lost) say("heddle: {}\n", printable(lost->what()));
   return submission.interrupted_code().value_or(info.state == State::SUCCEEDED ? exit_success : exit_job_failed);
 }
@@ -132,10 +150,11 @@ int follow_many(Submission& submission, bool is_array, bool quiet, bool prefix) 
 
 int run_plan(wire::RunPlan plan, std::string lines, const SubmitOptions& options, bool prefix) {
   Shipment shipment;
-  for (const auto& [name, path] : plan.files) shipment.add_file(fmt::format("{}#{}", path, name));
-  for (const auto& [name, path] : plan.archives) shipment.add_archive(fmt::format("{}#{}", path, name));
+  for (const auto& [name, path] : plan.files) shipment.add_file(shipped_as(path, name));
+  for (const auto& [name, path] : plan.archives) shipment.add_archive(shipped_as(path, name));
   Submission submission(options);
   if (plan.size.memory_bytes == 0) plan.size.memory_bytes = submission.default_memory(plan.size.millicores);
+  plan.after = submission.after();
   plan.followed = !options.detach;
   auto sent = submission_for(plan, std::move(lines), shipment);
   submission.submit(std::move(sent), shipment);

@@ -17,6 +17,18 @@ struct ScaleCommand {
   std::string instances;
 };
 
+/// The master knows only totals. The scheduler also knows what fits on each node.
+void say_what_waits(Cluster& cluster, const std::string& id) {
+  wire::ExplainRequest request;
+  request.application_id = id;
+  for (const auto& wait : cluster.call(wire::client_protocol::explain_application, request).response.waits) {
+    const bool about_to_start =
+        wait.reason == wire::WaitReason::NO_ROOM && rpc::from_wire(wait.size).fits_in(rpc::from_wire(wait.limit));
+    if (about_to_start) continue;
+    return say("{} {}\nSee: heddle app why {}\n", services::some_will_wait, printable(wait.message), id);
+  }
+}
+
 int scale(const std::string& directory, const ScaleCommand& command) {
   const auto instances = parse_integer(command.instances, 0, 1'000'000'000);
   const auto applications = open_applications(directory);
@@ -33,7 +45,9 @@ int scale(const std::string& directory, const ScaleCommand& command) {
   request.call.method = services::scale_method;
   request.call.body = json::serialize(json::object{{"service", json_text(command.service)}, {"instances", instances}});
   try {
-    say("{}\n", printable(trim(cluster->call(wire::client_protocol::ask_master, request).response.body), true));
+    const auto answer = cluster->call(wire::client_protocol::ask_master, request).response.body;
+    say("{}\n", printable(trim(answer), true));
+    if (answer.find(services::some_will_wait) == std::string::npos) say_what_waits(*cluster, info.id);
   } catch (const Error& error) {
     throw error.within("cannot scale " + info.id);
   }

@@ -65,6 +65,7 @@ int follow(Submission& submission, const SubmitOptions& options, OutputOptions s
   if (shows_master && info.message.starts_with("its master ran out of memory")) say("Raise master.resources.memory.\n");
   const bool succeeded = info.state == wire::ApplicationState::SUCCEEDED;
   if (succeeded && !options.quiet && !info.message.empty()) say("{}\n", printable(info.message, true));
+  if (output.cannot_write()) return exit_code_of(Code::io);
   return succeeded ? code : submission.interrupted_code().value_or(exit_job_failed);
 }
 
@@ -98,8 +99,7 @@ int submit(SubmitCommand command) {
   Submission submission(command.submit);
   (app.plan ? app.plan->followed : app.submission.master.followed) = !command.submit.detach;
   if (app.plan) add_services(*app.plan, submission, app.submission, shipment);
-  if (!app.plan && !command.external) app.submission.master.files = shipment.files();
-  submission.submit(std::move(app.submission), shipment);
+  submission.submit(std::move(app.submission), shipment, !app.plan && !command.external);
   return submission.attached() ? follow(submission, command.submit, shown_output(app)) : exit_success;
 }
 

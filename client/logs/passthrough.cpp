@@ -97,7 +97,7 @@ void OutputCopier::finish() {
   run_until([&] { return idle(); });
   stopped_ = true;
 
-  if (write_error() != 0 && write_error() != EPIPE) throw system_error(write_error(), "cannot write the output");
+  if (cannot_write()) throw Error(Code::io, "{}", system_error(write_error(), "cannot write the output").what());
   if (submission_.interrupted_code()) return;
   for (const auto& warning : warnings_) say("heddle: some output may be missing: {}\n", printable(warning));
   if (loss_) throw loss_->within("some of the output is lost");

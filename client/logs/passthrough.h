@@ -4,6 +4,8 @@
 // `followed` wait for our reader, so they lose nothing. A reader that leaves interrupts the submission with SIGPIPE.
 #pragma once
 
+#include <cerrno>
+
 #include "client/logs/background_writer.h"
 #include "client/logs/follower.h"
 #include "client/logs/line_merger.h"
@@ -26,6 +28,8 @@ class OutputCopier {
   bool idle() const { return out_.backlog() + err_.backlog() == 0; }
   /// Once the application has ended, waits for the rest. Throws if any of it was lost.
   void finish();
+  /// A write has failed, and not because its reader left. That, and no interrupt, is then why the application ended.
+  bool cannot_write() const { return write_error() != 0 && write_error() != EPIPE; }
 
  protected:
   OutputCopier(Submission& submission, OutputOptions options);

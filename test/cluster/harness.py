@@ -67,7 +67,8 @@ class Running(subprocess.Popen):
     def finish(self, code=0):
         """Waits for the end, and insists on exit code `code` unless that is None."""
         stdout, stderr = self.communicate(timeout=PATIENCE)
-        return Result(self.returncode, stdout or b"", stderr or b"").expect(code)
+        ended = INTERRUPTED if self.returncode == -signal.SIGINT else self.returncode  # As a shell reports it.
+        return Result(ended, stdout or b"", stderr or b"").expect(code)
 
 
 class Heddle:

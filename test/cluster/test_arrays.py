@@ -1,8 +1,11 @@
 """`heddle run --array` and `heddle app retry`."""
 
+import contextlib
+import os
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -186,6 +189,78 @@ def test_a_new_master_repeats_no_finished_task(anywhere, gate):
     assert ran() == once(range(1, 61)) and failures(anywhere) == {"exited with code 1": "5"}
 
 
+def test_tasks_stop_starting_while_the_resourcemanager_cannot_store_their_outcomes(cluster, gate):
+    task = f"{gate.wait}; sleep 0.1; {NOTE}"
+    application = cluster.detach("run", "--array", "1-30", "--", "sh", "-c", task)
+    gate.await_arrivals(3)
+    resourcemanager = cluster.daemons()["resourcemanager"]
+    os.kill(resourcemanager, signal.SIGSTOP)
+    gate.open()
+    # A task that the array starts at all, it starts at once.
+    began = {}
+
+    def has_paused():
+        count = len(gate.arrivals())
+        return time.monotonic() - began.setdefault(count, time.monotonic()) > 1 and count
+
+    started = wait_until(has_paused, "no more tasks start")
+    os.kill(resourcemanager, signal.SIGCONT)
+    cluster("app", "wait", application)
+    assert started <= 15 and ran() == once(range(1, 31))
+
+
+def test_an_embedded_array_that_is_killed_outright_has_kept_its_progress(heddle, gate, tmp_path):
+    task = f"test $HEDDLE_TASK_INDEX -le 30 || {{ {gate.wait}; }}"
+    command = heddle.start("run", "--array", "1-60%1", "--", "sh", "-c", task)
+    gate.await_arrivals()
+    records = (tmp_path / "state/heddle/applications").glob
+
+    def is_kept():
+        with contextlib.suppress(FileNotFoundError):
+            return any(
+                b'"succeeded":30' in path.read_bytes()
+                for path in records("*/*")
+                if path.suffix != ".new" and path.is_file()
+            )
+
+    wait_until(is_kept, "the progress is recorded")
+    kill(command.pid)
+    command.finish(None)
+    assert heddle("app", "retry", "--failed", "--dry-run").out == "31-60\n"
+    gate.open()
+    heddle("app", "retry", "--failed")
+
+
+def test_what_a_task_leaves_running_may_finish_its_output(heddle):
+    result = heddle("run", "--array", "1-20", "--", "bash", "-c", "exec > >(cat); echo $HEDDLE_TASK_INDEX")
+    assert sorted(map(int, result.out.split())) == list(range(1, 21))
+
+
+@pytest.mark.parametrize("how", ["timeout", "Ctrl-C"])
+@pytest.mark.parametrize("prefix", ["", "setsid"])
+def test_a_program_under_a_wrapper_may_tidy_up(heddle, gate, how, prefix):
+    tidy = script("tidy.sh", f"trap 'sleep 0.3; echo tidied > mark; exit' TERM; ({gate.wait}) & wait")
+    timeout = ["--timeout", "1"] if how == "timeout" else []
+    command = heddle.start("run", "--array", "1", *timeout, "--", "sh", "-c", f"{prefix} {tidy}; true")
+    gate.await_arrivals()
+    if not timeout:
+        command.send_signal(signal.SIGINT)
+    command.finish(FAILED if timeout else INTERRUPTED)
+    assert Path("mark").read_text() == "tidied\n"
+
+
+def test_a_task_may_remove_its_tmpdir(heddle):
+    heddle("run", "--array", "1-5%1", "--", "sh", "-c", 'touch "$TMPDIR/file" && rm -r "$TMPDIR"')
+
+
+def test_braces_stand_for_the_index_and_logs_are_found_by_ranges(heddle):
+    assert heddle("run", "--array", "1-9%1", "--", "echo", "{}.txt").out.split() == [f"{n}.txt" for n in range(1, 10)]
+    assert heddle("app", "logs", "--raw", "--task", "1-3,5-9:4,7").out.split() == [
+        f"{n}.txt" for n in (1, 2, 3, 5, 7, 9)
+    ]
+    assert "at most 1,000" in heddle("app", "logs", "--task", "1-1001", code=USAGE).err
+
+
 def test_a_lost_node_costs_no_retry(cluster, gate):
     task = f"{gate.wait}; {NOTE}"
     application = cluster.detach("run", "--array", "1-9", "--", "sh", "-c", task)
@@ -286,6 +361,7 @@ def test_lines_may_come_from_a_pipe_and_a_retry_asks_for_them(heddle):
         (["--array", "1-4000001", "true"], OVER_LIMIT, "4,000,000"),
         (["--array", "absent.txt", "true"], NOT_FOUND, "absent.txt"),
         (["--array", "list", "sh", "-c", "rm {}"], USAGE, "$HEDDLE_TASK_LINE"),
+        (["--array", "1-2", "sh", "-c", "rm {}"], USAGE, "$HEDDLE_TASK_INDEX"),
         (["--array", "1-2", "--gang", 2, "true"], USAGE, "not both"),
         (["--parallel", 2, "true"], USAGE, "--array"),
         (["--env", "NAME", "true"], USAGE, "NAME=VALUE"),

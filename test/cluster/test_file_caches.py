@@ -319,6 +319,7 @@ def test_a_shipment_past_the_quota_is_refused_before_it_is_read(start_cluster, g
     for files in (["huge"], ["a", "b"]):
         refusal = cluster("run", *(f"--file={name}" for name in files), "--", "true", code=OVER_LIMIT).err
         assert "a user may stage 3 MiB" in refusal and "limits.staged_bytes" in refusal
+    cluster("submit", write("app.yaml", "files: huge\nmaster: {command: 'true'}\n"), code=OVER_LIMIT)
     assert list(cluster.folder.glob("resourcemanager/staging/*")) == []
 
     holder = cluster.start("run", "--file", "a", "--", "sh", "-c", gate.wait)

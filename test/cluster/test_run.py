@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import FAILED, command_of, descendants, is_alive, kill, script, wait_until, write
+from harness import FAILED, IO_ERROR, USAGE, command_of, descendants, is_alive, kill, script, wait_until, write
 
 
 def test_output_and_exit_code_pass_through(anywhere):
@@ -202,3 +202,74 @@ def test_an_archive_appears_unpacked_and_apart_from_tmpdir(anywhere):
     shutil.make_archive("packed", "gztar", "env")
     shutil.rmtree("env")
     assert anywhere("run", "--archive", "packed.tar.gz#env", "--", "env/bin/tool").out == "unpacked"
+
+
+def test_a_timeout_with_no_unit_is_seconds(heddle, gate):
+    assert "longer than 200 ms" in heddle("run", "--timeout", 0.2, "--", "sh", "-c", gate.wait, code=124).err
+
+
+def test_too_little_memory_is_refused_before_submitting(heddle):
+    assert "at least 16M" in heddle("run", "--memory", "15M", "--", "true", code=USAGE).err
+    assert heddle.json("app", "list") == []
+    heddle("run", "--memory", "16M", "--", "true")
+
+
+@pytest.mark.parametrize("words", [("--", "echo", "hi"), ("--", "yes"), ("--array", "1-2", "--", "echo", "hi")])
+def test_output_that_cannot_be_written_is_an_io_error(heddle, words):
+    with open("/dev/full", "wb") as full:
+        assert "cannot write the output: No space left" in heddle("run", *words, stdout=full, code=IO_ERROR).err
+
+
+def test_a_shipped_files_path_may_hold_a_hash_sign(heddle):
+    write("in#side/a#b.txt", "text ")
+    files = ["--file", "in#side/a#b.txt", "--file", "in#side/a#b.txt#c"]
+    assert heddle("run", *files, "--", "cat", "a#b.txt", "c").out == "text text "
+    assert heddle("app", "retry").out == "text text "
+
+
+def test_a_retry_does_not_drop_what_it_was_to_run_after(anywhere, gate):
+    first = anywhere.detach("run", "--", "sh", "-c", f"{gate.wait}; test -e mended")
+    second = anywhere.detach("run", "--after", "last", "--", "touch", "ran")
+    gate.open()
+    anywhere("app", "wait", second, code=FAILED)
+    assert f"was to run after {first}, which failed" in anywhere("app", "retry", second, code=USAGE).err
+    assert not Path("ran").exists()
+    write("mended", "")
+    anywhere("app", "retry", second, "--after", anywhere("app", "retry", "--detach", first).id)
+    assert Path("ran").exists()
+
+
+class TestAsATenantFromRootsFolder:
+    @pytest.fixture
+    def run(self, start_shared_cluster):
+        cluster, tenant, _ = start_shared_cluster("--nodes", 1, "--cpus", 3, "--memory", "3G")
+        token = cluster("token", "create", "--user", tenant.name).out.strip()
+        os.chmod(".", 0o700)
+        variables = {"HEDDLE_TOKEN": token, "HOME": "/root", "USER": "root"}
+        return lambda *words, **options: cluster("run", "--quiet", *words, env=variables, **options)
+
+    @staticmethod
+    def obstacle():
+        return f"node-1 cannot enter {os.getcwd()} (Permission denied)"
+
+    def test_one_line_says_so_and_the_ending_passes_through(self, run):
+        result = run("--", "sh", "-c", "echo out; touch $TMPDIR/temporary; exit 3", code=3)
+        assert (result.out, result.err) == ("out\n", f"heddle: {self.obstacle()}, so it runs in a scratch folder.\n")
+        assert "SIGSEGV" in run("--", "sh", "-c", "kill -SEGV $$", code=128 + signal.SIGSEGV).err
+
+    @pytest.mark.parametrize("kind", [(), ("--array", "1-30"), ("--gang", 3)])
+    def test_files_that_are_lost_are_named_once(self, run, kind):
+        folder, lost = run(*kind, "--", "touch", "result").err.splitlines()
+        assert self.obstacle() in folder and "on node-1 is lost: 'result'." in lost
+
+    def test_a_script_in_it_is_refused_with_that_cause(self, run):
+        script("tool", "true")
+        assert run("--", "./tool", code=127).err.count(self.obstacle()) == 1
+
+    def test_home_and_name_are_the_accounts(self, run, accounts):
+        assert run("--", "sh", "-c", "echo $HOME $USER").out.split() == [accounts[0].pw_dir, accounts[0].pw_name]
+
+
+def test_a_token_of_ones_own_keeps_ones_home(cluster):
+    variables = {"HEDDLE_TOKEN": cluster("token", "create").out.strip(), "HOME": os.getcwd()}
+    assert cluster("run", "--", "sh", "-c", "echo $HOME", env=variables).out == f"{os.getcwd()}\n"

@@ -105,6 +105,7 @@ def test_a_main_services_failure_is_the_applications_and_it_gets_the_extra_argum
         ({"command": "echo no disk >&2; exit 3"}, "db-0 exited with code 3 (3 failures in a row):\nno disk"),
         ({"command": "kill -SEGV $$"}, "db-0 was killed by SIGSEGV (3 failures in a row)"),
         ({"command": "absent-program"}, "'absent-program' is neither a shipped file nor on PATH"),
+        ({"command": "true", "ready": "port"}, "db-0 exited with code 0 before it was ready"),
         ({"command": IDLE, "ready": "port", "ready_timeout": "50ms"}, "db-0 was not ready within"),
         (
             {
@@ -114,11 +115,28 @@ def test_a_main_services_failure_is_the_applications_and_it_gets_the_extra_argum
             "Raise services.db.resources.memory",
         ),
     ],
-    ids=["exit", "signal", "absent", "not ready", "memory"],
+    ids=["exit", "signal", "absent", "early exit", "not ready", "memory"],
 )
 def test_an_instance_that_keeps_failing_ends_the_application_with_the_cause(heddle, service, reason):
     heddle("submit", app(db=service | {"max_restarts": 2, "backoff": "1ms"}, other={"command": IDLE}), code=FAILED)
     assert reason in heddle.status()["message"]
+
+
+@pytest.mark.parametrize("command", ["absent-program", "absent-program $HEDDLE_PORT", "/dev/null"])
+def test_a_command_that_can_never_start_is_not_restarted_for_ever(heddle, command):
+    result = heddle("submit", app(db={"command": command, "restart": "always", "backoff": "1ms"}), code=FAILED)
+    assert "(6 failures in a row)" in result.err
+
+
+def test_a_service_that_empties_its_tmpdir_gets_its_addresses_again(heddle):
+    tidy = f'rm -rf "$TMPDIR"/.[a-z]*; echo $HEDDLE_SERVICES_DIR >> folder; {IDLE}'
+    path = app(tidy={"command": tidy, "restart": "never"}, web={"command": IDLE, "instances": 0})
+    application = heddle.detach("submit", path)
+    [folder] = await_lines("folder", 1)
+    heddle("app", "scale", application, "web", 1)
+    wait_until(lambda: Path(folder, "web").exists() and Path(folder, "web").read_text(), "web's address is there")
+    assert Path(folder, "tidy").exists() and await_ready(heddle, "tidy", 1)[0]["restarts"] == 0
+    heddle("app", "kill", application)
 
 
 def test_a_restart_changes_the_address_which_reaches_files_and_those_that_restart_with_it(cluster):
@@ -232,14 +250,25 @@ def test_status_says_when_the_services_cannot_all_fit(cluster):
     )
     wait_until(lambda: "pool 3/4. They ask for 4 cores" in cluster("app", "status").out, "it says so")
     assert instances(cluster, "pool")[3]["remark"] == "waits for room"
+    waiting, shortage = cluster.status()["report"]["why"]
+    assert "'pool' waits for room, for 1 of its 4 instances" in waiting and "cannot all fit" in shortage
     assert "Some will wait. They ask for 5 cores" in cluster("app", "scale", application, "pool", 5).err
     assert "wait" not in cluster("app", "scale", application, "pool", 3).err
+    cluster("app", "kill", application)
+
+
+def test_scaling_says_that_instances_will_wait_though_the_clusters_total_would_hold_them(cluster):
+    application = cluster.detach("submit", app(pool={"command": IDLE, "resources": {"cpus": 0.6, "memory": "64M"}}))
+    assert "wait." not in cluster("app", "scale", application, "pool", 3).err
+    await_ready(cluster, "pool", 3)
+    assert "Some will wait." in cluster("app", "scale", application, "pool", 4).err
     cluster("app", "kill", application)
 
 
 @pytest.mark.parametrize(
     ("second", "cause"),
     [
+        ("b: {command: x, resources: {memory: 1M}}", "at least 16M"),
         ("b: {instances: 2}", "it has no command"),
         ("b: {command: x, replicas: 2}", "unknown key 'replicas'"),
         ("b: {command: x, instances: -1}", "services.b.instances"),

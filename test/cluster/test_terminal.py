@@ -117,13 +117,30 @@ def test_ctrl_c_ends_a_command(heddle, gate):
     assert not is_alive(shell)
 
 
+@pytest.mark.parametrize(
+    "words", [("run", "--"), ("run", "--array", "1", "--"), ("streaming", "-input", "in", "-output", "out", "-reducer")]
+)
+def test_ctrl_c_ends_a_shells_loop(heddle, gate, words):
+    loop = ["bash", "-c", 'for round in 1 2; do "$@"; echo went on; done', "bash"]
+    shell = heddle.start(*words, script("wait.sh", gate.wait), under=loop)
+    gate.await_arrivals()
+    os.killpg(shell.pid, signal.SIGINT)
+    assert shell.finish(INTERRUPTED).out == ""
+
+
+def test_a_command_that_exits_with_130_is_no_interrupt(heddle):
+    command = heddle.start("run", "--", "sh", "-c", "exit 130")
+    command.finish(None)
+    assert command.returncode == 130
+
+
 def test_ctrl_c_on_wait_leaves_the_job_running(cluster, gate):
     application = cluster.streaming("--detach", "-reducer", script("reduce.sh", f"cat; {gate.wait}")).id
     gate.await_arrivals()
     waiting = cluster.start("app", "wait", application)
     read_until(waiting.stderr.fileno(), rb"map \d+%")
     os.killpg(waiting.pid, signal.SIGINT)
-    assert waiting.finish(None).code in (INTERRUPTED, -signal.SIGINT)
+    waiting.finish(INTERRUPTED)
     gate.open()
     cluster("app", "wait", application)
 

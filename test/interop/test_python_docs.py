@@ -50,8 +50,8 @@ def test_the_tutorial_runs_on_three_nodes_that_lack_the_package(cluster, shell):
     assert shell(block("--target lib")) == f"{PRIMES} primes\n" and f"`{PRIMES} primes`" in PAGE
     assert (cluster.status()["state"], cluster.status()["report"]["primes"]) == ("SUCCEEDED", PRIMES)
 
-    outside = "export PYTHONPATH=$PWD/lib; "
-    assert shell(outside + block("--external")) == f"{PRIMES} primes\n"
+    assert shell(block("--external")) == f"{PRIMES} primes\n"
+    outside = "export PYTHONPATH=lib; "
     write("cell.py", "from master import Primes\n" + block("Primes().run(files"))
     assert shell(outside + "python3 cell.py") == f"{PRIMES} primes\n"
     write("submit.py", block("client.logs("))

@@ -51,8 +51,10 @@ def test_sparks_own_word_count_runs_on_three_nodes(start_cluster, monkeypatch):
 
     expected = Counter(word for line in text.splitlines() * 6 for word in line.split(" "))
     assert sorted(Path("out").read_text().splitlines()) == sorted(f"{word}: {n}" for word, n in expected.items())
-    workers = cluster("app", "logs", "last", "--task", "worker")
-    assert (workers.out + workers.err).count("Asked to launch executor") == 3
+    # Only at least once: Spark's master may replace an executor that exits before the driver has unregistered.
+    for worker in range(3):
+        assert "Asked to launch executor" in cluster("app", "logs", "last", "--task", f"worker-{worker}").out
+    assert [worker["restarts"] for worker in cluster.status()["report"]["services"]["worker"]] == [0, 0, 0]
     assert len(set(re.findall(r"Finished task .*\(executor (\d+)\)", log))) == 3
     assert len(listeners) > 8
     assert {address for address, _ in listeners if not address.is_loopback} == set()

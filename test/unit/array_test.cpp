@@ -255,7 +255,7 @@ TEST_CASE("the largest array, failing at random in every way, fits a report and 
     return failed[task] ? 1 + static_cast<int>(drawn / 2 % 100) : 0;
   });
 
-  const auto report = array_report(plan, tasks, core, true);
+  const auto report = array_report(plan, tasks, core, {}, true);
   CHECK(report.json.size() < mib);
   const auto fields = json::parse(report.json).as_object();
   CHECK((unpack(plan_to_retry(fields).value().array.selection, tasks.size()) == failed));

@@ -212,8 +212,8 @@ class Trial {
     if (reason == Reason::PREEMPTED && !container.retired) begun_.erase(container.id);
     const auto records = world_.journal.size();
     world_.exit(name, reason);
-    const bool ends =
-        reason == Reason::EXITED && !container.retired && spec_of(container.id).restart != Restart::ALWAYS;
+    const bool ends = reason == Reason::EXITED && container.ready && !container.retired &&
+                      spec_of(container.id).restart != Restart::ALWAYS;
     // A success that crosses a stop may count or not.
     if (!container.released) REQUIRE((world_.journal.size() > records) == ends);
     if (world_.journal.size() > records) finished_.insert(container.id);
