@@ -62,11 +62,6 @@ void Shipment::add(ShippedFile file) {
   rpc::check_files(named);
 }
 
-std::vector<wire::StagedFile> Shipment::files() const {
-  for (auto& file : files_) file.hash();
-  return descriptions(files_);
-}
-
 std::map<std::string, std::string> Shipment::local_paths() const {
   std::map<std::string, std::string> paths;
   for (const auto& file : files_) {

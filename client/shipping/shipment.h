@@ -20,8 +20,6 @@ class Shipment {
   void add_archive(const std::string& typed);
   wire::StagedFile add_content(const std::string& name, std::string content);
 
-  /// Hashes them. stage() does that only once it knows that they fit, so ask this only if you must.
-  std::vector<wire::StagedFile> files() const;
   /// By name, for those that came from a path.
   std::map<std::string, std::string> local_paths() const;
   /// Sends what the cluster lacks, and returns the files to submit. `embedded` is null for a real cluster.
