@@ -252,6 +252,7 @@ def test_status_says_when_the_services_cannot_all_fit(cluster):
     assert instances(cluster, "pool")[3]["remark"] == "waits for room"
     waiting, shortage = cluster.status()["report"]["why"]
     assert "'pool' waits for room, for 1 of its 4 instances" in waiting and "cannot all fit" in shortage
+    assert shortage in cluster("app", "why").out
     assert "Some will wait. They ask for 5 cores" in cluster("app", "scale", application, "pool", 5).err
     assert "wait" not in cluster("app", "scale", application, "pool", 3).err
     cluster("app", "kill", application)
