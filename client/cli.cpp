@@ -14,7 +14,8 @@ constexpr const char* cluster_help = "The cluster's folder, or embedded (default
 
 Cli::Cli(Words typed)
     : typed_(std::move(typed)),
-      root_("heddle", "Heddle shares machines between jobs, and runs MapReduce on them.", "heddle " HEDDLE_VERSION),
+      root_("heddle", "Heddle shares machines between jobs, and runs MapReduce on them.", "heddle " HEDDLE_VERSION,
+            {typed_.begin() + 1, typed_.end()}),
       cluster_(environment_variable("HEDDLE_CLUSTER")) {
   root_.footer(std::string("With no cluster given, a command runs its own private one.\n\n") + exit_code_help);
   root_.text("--cluster", cluster_, "DIR", cluster_help);
@@ -35,7 +36,7 @@ Cli::Cli(Words typed)
   add_daemon_commands(*this);
 }
 
-int Cli::run() { return root_.run({typed_.begin() + 1, typed_.end()}); }
+int Cli::run() { return root_.run(); }
 
 Options Cli::command(Options parent, const std::string& name, const std::string& help, const std::string& example,
                      Options::Action action) {

@@ -44,16 +44,21 @@ CLI::Option* shown_if(CLI::Option* option, const std::string& help) {
 
 struct Options::Tree {
   CLI::App root;
+  Words words;
   Action chosen;
   std::map<std::string, std::function<void(Words&)>> interceptors;
   std::vector<std::shared_ptr<void>> states;
 };
 
-Options::Options(const std::string& name, const std::string& help, const std::string& version)
+Options::Options(const std::string& name, const std::string& help, const std::string& version, Words words)
     : owned_(std::make_shared<Tree>()), tree_(owned_.get()), app_(&tree_->root) {
+  tree_->words = std::move(words);
   app_->name(name)->description(help)->set_version_flag("--version", version);
   app_->get_formatter()->column_width(28);
 }
+
+Options::Options(Tree* tree, CLI::App* app)
+    : tree_(tree), app_(app), is_typed_(std::ranges::find(tree->words, app->get_name()) != tree->words.end()) {}
 
 Options Options::command(const std::string& name, const std::string& help, const std::string& example, Action action) {
   const auto known = app_->get_subcommands([&](const CLI::App* app) { return app->get_name() == name; });
@@ -70,7 +75,7 @@ Options& Options::footer(const std::string& text) {
 }
 
 Options& Options::flag(const std::string& name, bool& target, const std::string& help) {
-  shown_if(app_->add_flag(name, target, help), help);
+  if (is_typed_) shown_if(app_->add_flag(name, target, help), help);
   return *this;
 }
 
@@ -81,18 +86,19 @@ Options& Options::text(const std::string& name, std::string& target, const std::
 Options& Options::list(const std::string& name, Words& target, const std::string& kind, const std::string& help) {
   // One word at a time, and as it is: CLI11 would take "[a,b]" for a list.
   each(name, [&target](const std::string& text) { target.push_back(text); }, kind, help);
-  app_->get_options().back()->trigger_on_parse();
+  if (is_typed_) app_->get_options().back()->trigger_on_parse();
   return *this;
 }
 
 Options& Options::word(const std::string& name, std::string& target, const std::string& help, bool required) {
   text(name, target, "", help);
-  app_->get_options().back()->required(required);
+  if (is_typed_) app_->get_options().back()->required(required);
   return *this;
 }
 
 Options& Options::each(const std::string& name, std::function<void(const std::string&)> read, const std::string& kind,
                        const std::string& help) {
+  if (!is_typed_) return *this;
   const auto named = [name, read = std::move(read)](const std::string& text) {
     try {
       read(text);
@@ -120,7 +126,8 @@ std::map<std::string, bool> Options::spellings() const {
 
 void Options::hold(std::shared_ptr<void> state) { tree_->states.push_back(std::move(state)); }
 
-int Options::run(Words words) {
+int Options::run() {
+  auto words = tree_->words;
   auto own = spellings();
   std::size_t at = 0;
   while (at < words.size() && words[at].starts_with('-')) at += own[words[at]] ? 2 : 1;

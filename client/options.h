@@ -23,8 +23,8 @@ class Options {
   /// Returns the exit code, or throws.
   using Action = std::function<int()>;
 
-  /// The root.
-  Options(const std::string& name, const std::string& help, const std::string& version);
+  /// The root, for the `words` after the program's name.
+  Options(const std::string& name, const std::string& help, const std::string& version, Words words);
 
   /// With no action it is a group, and naming it again gives the same group.
   Options command(const std::string& name, const std::string& help = "", const std::string& example = "",
@@ -57,13 +57,13 @@ class Options {
     return *kept;
   }
 
-  /// On the root: reads the words after the program's name, and runs their command.
-  int run(Words words);
+  /// On the root: reads its words, and runs their command.
+  int run();
 
  private:
   struct Tree;
 
-  Options(Tree* tree, CLI::App* app) : tree_(tree), app_(app) {}
+  Options(Tree* tree, CLI::App* app);
   Options& each(const std::string& name, std::function<void(const std::string&)> read, const std::string& kind,
                 const std::string& help);
   void hold(std::shared_ptr<void> state);
@@ -71,6 +71,8 @@ class Options {
   std::shared_ptr<Tree> owned_;  ///< Only the root's.
   Tree* tree_;
   CLI::App* app_;
+  /// Only a command whose name was typed is given its options: making all of them would take most of a millisecond.
+  bool is_typed_ = true;
 };
 
 inline auto integer_in(int least, int most) {
