@@ -27,6 +27,13 @@ def output_of(client, application, stream=LogStream.STDOUT):
     return b"".join(piece.data for piece in client.logs(application) if piece.stream == stream)
 
 
+def test_under_anothers_token_home_is_that_accounts(start_shared_cluster, accounts, monkeypatch):
+    cluster, tenant, _ = start_shared_cluster()
+    monkeypatch.setenv("HOME", "/root")
+    with heddle.Client(cluster.folder, cluster("token", "create", "--user", tenant.name).out) as client:
+        assert output_of(client, client.submit("echo $HOME", attempts=1)) == f"{accounts[0].pw_dir}\n".encode()
+
+
 def test_it_ships_files_folders_and_archives(client):
     large = write("large", random.Random(1).randbytes(9 << 20))
     write("folder/inner/tool", "#!/bin/sh\necho tool\n", executable=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 import os
+import pwd
 import re
 import time
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ from ._seat import Seat
 from ._shipment import Shipped, ship
 
 _TYPE = "PYTHON"
+_OF_AN_ACCOUNT = re.compile(r"HOME|USER|LOGNAME|XDG_RUNTIME_DIR|XDG_.*_HOME")
 
 
 class Client:
@@ -68,7 +70,7 @@ class Client:
         files, archives, words = _listed(files), _listed(archives), words_of(command)
         master = wire.LaunchSpec(
             command=words,
-            environment=with_variables(inherited_variables(), env),
+            environment=with_variables(self._own_variables(), env),
             directory="" if files or archives else os.getcwd(),
         )
         submission = wire.Submission(
@@ -123,6 +125,13 @@ class Client:
     def nodes(self) -> builtins.list[wire.NodeInfo]:
         return self._caller.get(wire.list_nodes, wire.ListNodesRequest()).nodes
 
+    def _own_variables(self) -> dict[str, str]:
+        """Under another user's token, the node sets those that belong to that account."""
+        variables = inherited_variables()
+        if self._caller.profile.token and self._caller.get(wire.who_am_i, wire.Empty()).user != _user_name():
+            return {name: value for name, value in variables.items() if not _OF_AN_ACCOUNT.fullmatch(name)}
+        return variables
+
     def _submit_external(self, name: str, queue: str, files: Iterable[Shipped], archives: Iterable[Shipped]) -> str:
         submission = wire.Submission(name=name, type=_TYPE, queue=queue, external_master=True)
         return self._submit(submission, _listed(files), _listed(archives))
@@ -145,6 +154,13 @@ def has_ended(status: wire.ApplicationInfo) -> bool:
 
 def _listed(paths: Iterable[Shipped]) -> list[Shipped]:
     return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+
+
+def _user_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
 
 
 def _umask() -> int:

@@ -1158,6 +1158,17 @@ class TakeCallsRequest(s.Struct):
     )
 
 
+@dataclass(frozen=True)
+class Caller(s.Struct):
+    user: str = ""
+    admin: bool = False
+
+    thrift_spec = s.fields(
+        (1, "user", s.STRING),
+        (2, "admin", s.BOOL),
+    )
+
+
 allocate = s.Method("allocate", AllocateRequest, AllocateResponse)
 """A long poll that returns when there is news; a newer call, on any connection, ends the parked one. A repeated call
 gets the same events again, and any since. An ask that no node could fit fails with UNSATISFIABLE."""
@@ -1211,3 +1222,5 @@ submit_application = s.Method("submit_application", Submission, ApplicationInfo)
 """Returns once the application is stored. A repeated call starts nothing more."""
 take_calls = s.Method("take_calls", TakeCallsRequest, WaitingCalls)
 """For masters. A long poll for unanswered calls; a newer call ends the parked one. Changes nothing."""
+who_am_i = s.Method("who_am_i", Empty, Caller)
+"""Changes nothing."""
