@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -21,6 +22,8 @@ PR_SET_CHILD_SUBREAPER = 36
 def pytest_sessionstart():
     if not BINARY.is_file():
         raise pytest.UsageError(f"{BINARY} does not exist. Build it, or set HEDDLE_BINARY.")
+    # A shell starts its background jobs with SIGINT ignored, which all that the tests start would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Orphans become this process's children, so no daemon or task can hide from `descendants`.
     assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
 
