@@ -19,7 +19,7 @@ from tenants import Tenant  # noqa: E402
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def pytest_sessionstart():
+def pytest_configure():
     if not BINARY.is_file():
         raise pytest.UsageError(f"{BINARY} does not exist. Build it, or set HEDDLE_BINARY.")
     # A shell starts its background jobs with SIGINT ignored, which all that the tests start would inherit.
