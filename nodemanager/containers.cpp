@@ -183,6 +183,9 @@ void Containers::launch(const ContainerId& id) {
   auto& environment = container.spec.environment;
   environment.merge(default_environment(container.user));
   environment["TMPDIR"] = container.environment.scratch_directory;
+  if (container.user.uid == own_.uid && !options_.local_resourcemanager.empty()) {
+    container.environment.resourcemanager_address = options_.local_resourcemanager;
+  }
   container.environment.write(environment);
   const ShepherdOptions options{id.str(),
                                 role_of(container.spec),

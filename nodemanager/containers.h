@@ -25,6 +25,8 @@ class Containers {
     NodeTraits traits;
     /// The fields that are the same for every container.
     rpc::ContainerEnvironment node;
+    /// Optional. The daemon's own account can reach this socket even where others need the tunnel.
+    std::string local_resourcemanager;
   };
   struct Events {
     /// With pid 0 once accepted, and again once the process runs.

@@ -34,7 +34,8 @@ class NodeManager::Shell {
         checks_(loop, server_, options_.name, options_.resourcemanager.authority, options_.config.security),
         logs_(loop, server_, options_.name, options_.log_directory, options_.config.logs),
         resourcemanager_(loop, options_.resourcemanager, options_.token),
-        containers_(loop, resourcemanager_, logs_, {folders_, options_.config, options_.traits, listen_locally()},
+        containers_(loop, resourcemanager_, logs_,
+                    {folders_, options_.config, options_.traits, listen_locally(), options_.local_resourcemanager},
                     container_events()),
         link_(loop, resourcemanager_, offer(), link_events()) {
     const auto& limits = options_.config.limits;
@@ -65,7 +66,7 @@ class NodeManager::Shell {
     local_.embedded = !options_.tcp;
     if (local_.embedded) return local_;
     local_.tunnel_address = tunnel_.listen(folders_.shared + "/tunnel.socket");
-    if (local_.resourcemanager_address.empty()) {
+    if (local_.resourcemanager_address.empty() || options_.resourcemanager_is_hidden) {
       local_.resourcemanager_address =
           tunnel_.listen(folders_.shared + "/resourcemanager.socket", options_.resourcemanager);
     }

@@ -23,8 +23,10 @@ struct Options {
 
   rpc::Endpoint resourcemanager;
   std::string token;
-  /// The ResourceManager's Unix socket, if this node's containers can reach it. Otherwise they are given a tunnel.
+  /// The ResourceManager's Unix socket, if it is on this host. Containers that cannot reach it are given a tunnel.
   std::string local_resourcemanager;
+  /// Other users cannot enter that socket's folder.
+  bool resourcemanager_is_hidden = false;
 
   struct Tcp {
     /// For control; the shuffle takes the next port. Port 0 takes any two.

@@ -129,8 +129,9 @@ void serve_as_node(Daemon& daemon, const ClusterDirectory& directory, const std:
   const auto folder = directory.folder_of(name);
   nm::Options options{name, capacity_of(settings, config.nodes), config, folder, folder + "/logs", manager, token};
   make_directory(options.log_directory);
-  if (directory.has_manager() && (::geteuid() != 0 || !nm::shuts_users_out(directory.path()))) {
+  if (directory.has_manager()) {
     options.local_resourcemanager = rm::local_address(directory.path());
+    options.resourcemanager_is_hidden = ::geteuid() == 0 && nm::shuts_users_out(directory.path());
   }
   const auto host =
       settings.address.empty() ? rpc::own_address_towards(daemon.loop, manager.address) : settings.address;

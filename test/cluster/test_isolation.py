@@ -216,6 +216,15 @@ def test_tenants_can_work_on_a_node_whose_folder_they_cannot_reach(shared, site)
     assert stopped != killed and not stopped.exists()
 
 
+def test_in_a_closed_folder_only_other_users_masters_need_the_tunnel(start_cluster, accounts):
+    cluster = start_cluster()
+    show = ("run", "--quiet", "--", "printenv", "HEDDLE_RESOURCEMANAGER_ADDRESS")
+    direct = f"unix:{cluster.folder}/resourcemanager.socket\n"
+    assert cluster(*show).out == direct
+    token = cluster("token", "create", "--user", accounts[0].pw_name).out.strip()
+    assert cluster(*show, env={"HEDDLE_TOKEN": token}).out not in (direct, "")
+
+
 def test_a_container_inherits_no_descriptor_signal_or_variable_of_the_daemons(start_cluster, environment, tmp_path):
     environment["DAEMONS_SECRET"] = "1"
     cluster = start_cluster("--nodes", 1)
