@@ -120,6 +120,7 @@ class Core {
   bool has_commands(const std::string& name, std::int64_t registration) const;
 
   // Closing nodes.
+  wire::ClusterInfo cluster_info() const;
   bool knows_node(const std::string& name) const { return nodes_.contains(name); }
   bool knows_resource(const std::string& name) const { return scheduler_.names().find(name) >= 0; }
   /// Lists it as lost until it registers.
@@ -261,7 +262,6 @@ class Core {
   static void meter(Application& application, Now now);
   void bill(Application& application);
   wire::Resources to_wire(const scheduler::Vector& amounts) const;
-  wire::ClusterInfo cluster_info() const;
   std::vector<wire::Wait> waits_of(const Application& application, bool thorough, TimePoint now) const;
   // core_masters.cpp
   bool is_current(const ContainerId& master) const;

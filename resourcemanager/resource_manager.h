@@ -30,6 +30,8 @@ struct Options {
     std::string authority_file;
   };
   std::optional<Tcp> tcp;
+  /// The nodes in its own folder, which it expects though they may never have been enrolled.
+  std::vector<std::string> own_nodes;
   std::string config_file;  ///< Where `config` came from, or would have.
 };
 

@@ -29,7 +29,10 @@ Shell::Shell(EventLoop& loop, Options options, std::unique_ptr<Store> store, con
     staging_.adopt(id, core_.record(id).info.user, core_.record(id).submission.files);
   }
   staging_.trim();
-  for (const auto& name : access_.members()) core_.remember_node(name);
+  returning_ = access_.members();
+  for (const auto& name : returning_) core_.remember_node(name);
+  returning_.insert(returning_.end(), options_.own_nodes.begin(), options_.own_nodes.end());
+  return_deadline_ = now().steady + 3s;  // A node that is up tries four times a second.
   server_.limit({options_.config.limits.connections, options_.config.limits.requests_per_second});
   server_.observe(
       {[this](const auto& caller, auto method, const auto& error) { audit_.refused(caller, method, error); },

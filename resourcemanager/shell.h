@@ -46,6 +46,7 @@ class Shell {
   void serve_submissions();
   void serve_queries();
   void send_description(const ApplicationId& id, const rpc::Reply<wire::ApplicationInfo>& reply);
+  bool awaits_returning_nodes();
   void serve_queues();
   void serve_operators();
   // shell_masters.cpp
@@ -105,6 +106,8 @@ class Shell {
   rpc::LongPolls<ApplicationId> application_polls_;
   rpc::LongPolls<std::monostate> membership_polls_;
   rpc::LongPolls<std::monostate> drain_polls_;
+  std::vector<std::string> returning_;  ///< Members that have not registered since this process started.
+  TimePoint return_deadline_;
   Deferred turn_;
   Timer next_deadline_;
   TimePoint deadline_set_for_;

@@ -13,7 +13,12 @@ void Shell::serve_submissions() {
   });
   on_event(methods::new_application, Role::user, [this](auto& call) {
     auto created = core_.new_application(call.caller.user, now());
-    answer(call.reply, [&] { return created; });
+    if (!awaits_returning_nodes()) return void(answer(call.reply, [&] { return created; }));
+    membership_polls_.park({}, return_deadline_ - now().steady, [this, reply = call.reply, created](bool must) mutable {
+      if (!must && awaits_returning_nodes()) return false;
+      created.cluster = core_.cluster_info();
+      return answer(reply, [&] { return created; });
+    });
   });
   on_event(methods::submit_application, Role::user, [this](auto& call) {
     const auto id = ApplicationId::parse(call.request.application_id);
@@ -97,6 +102,12 @@ void Shell::serve_queries() {
                              return (must || awaited.empty()) && answer(reply, [&] { return core_.list_nodes(); });
                            });
   });
+}
+
+/// Just after a restart, an application would be sized and judged by the few nodes that happened to be back first.
+bool Shell::awaits_returning_nodes() {
+  while (!returning_.empty() && core_.live_node(returning_.back()) != nullptr) returning_.pop_back();
+  return !returning_.empty() && now().steady < return_deadline_;
 }
 
 void Shell::serve_queues() {

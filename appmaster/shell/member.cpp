@@ -74,7 +74,7 @@ int run_member(const std::vector<std::string>& arguments) {
   const auto status = outlive(std::move(command));
   try {
     if (const auto lost = scratch->lost_files()) master.get(wire::run_protocol::add_warning, *lost);
-  } catch (const Error&) {
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // Its master has gone, and the command's own ending still counts.
   }
   return sdk::end_as(status);

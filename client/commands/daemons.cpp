@@ -101,6 +101,7 @@ void serve_as_manager(Daemon& daemon, const ClusterDirectory& directory) {
                       rpc::socket_in(directory.path()), true, directory.secret()};
   options.tcp = {address, directory.authority(), directory.authority_file()};
   options.config_file = directory.config_file();
+  options.own_nodes = directory.nodes();
   const rm::ResourceManager resourcemanager(daemon.loop, std::move(options));
   if (const auto& taken = resourcemanager.tcp_address(); taken != address) {
     directory.spans_hosts() ? directory.point_to(taken) : write_file(directory.address_file(), taken);

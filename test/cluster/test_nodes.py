@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 from harness import NOT_FOUND, ONE_MAP_A_FILE, PATIENCE, Gate, lines, script, wait_until, write
@@ -145,6 +146,22 @@ def test_a_removed_node_stops_and_its_token_is_refused_for_good(cluster):
     assert list(cluster.nodes()) == ["node-2"]
     with Peer(cluster.folder / "resourcemanager.socket") as peer, pytest.raises(Exception, match="has been removed"):
         peer.hello(token)
+
+
+def test_a_job_submitted_as_the_manager_restarts_is_judged_by_all_the_nodes(cluster):
+    late = cluster.daemons()["node-2"]
+    os.kill(late, signal.SIGSTOP)
+    cluster.kill_daemon("resourcemanager")
+    manager = cluster.start("resourcemanager")
+    wait_until(lambda: "RUNNING" in cluster("node", "list", code=None).out, "the first node is back")
+    gang = cluster.start("run", "--gang", 2, "--", "echo", "ran")
+    wait_until(lambda: gang.poll() is not None or "poll" in Path(f"/proc/{gang.pid}/wchan").read_text(), "it waits")
+    cluster("node", "list")
+    os.kill(late, signal.SIGCONT)
+    assert gang.finish().out.count("ran") == 2
+    manager.terminate()
+    manager.finish()
+    cluster.up()
 
 
 @pytest.mark.parametrize("abstract", [False, True])
