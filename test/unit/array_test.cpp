@@ -240,7 +240,7 @@ TEST_CASE("containers that cannot start end an array only when none works") {
   CHECK(core.halted() == "a container ended");
 }
 
-TEST_CASE("the largest array, failing at random in every way, fits a report and a journal") {
+TEST_CASE("the largest array, failing at random in every way, fits a report and a journal", "[large]") {
   wire::RunPlan plan;
   plan.command = {std::string(140'000, 'x')};
   plan.__isset.array = true;
