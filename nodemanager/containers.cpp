@@ -17,6 +17,12 @@
 namespace heddle::nm {
 namespace {
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr std::int64_t own_masters_margin = 1024 * mib;  // ASan holds freed memory back.
+#else
+constexpr std::int64_t own_masters_margin = 96 * mib;
+#endif
+
 using Reason = wire::ExitReason;
 
 /// Heddle's masters and tasks are forks of their shepherd, so `ps` shows its arguments for them too.
@@ -34,7 +40,7 @@ Limits limits_of(const wire::Grant& grant, const wire::LaunchSpec& spec, const C
   const auto cap = (asked > 0 ? asked : 1000) + (spec.environment.contains(helper_core_variable) ? 1000 : 0);
   static const auto host = std::int64_t{1000} * ::sysconf(_SC_NPROCESSORS_CONF);
   // The size of one of Heddle's own masters is our estimate. A user could not raise it, so a miss must not be fatal.
-  const auto margin = grant.is_master && spec.use_node_binary ? 96 * mib : 0;
+  const auto margin = grant.is_master && spec.use_node_binary ? own_masters_margin : 0;
   constexpr std::int64_t least_memory = 16 * mib;
   return {std::max(grant.size.memory_bytes + margin, least_memory), share, cap < host ? cap : 0, nodes.max_processes};
 }
